@@ -1,0 +1,5 @@
+"""Random views of one input, computed on the device. Images are float[H, W, 3] from 0 to 255."""
+
+from lnl_jax.augment.views import AugmentConfig, drop_features, strong, view, weak
+
+__all__ = ["AugmentConfig", "drop_features", "strong", "view", "weak"]

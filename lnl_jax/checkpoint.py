@@ -1,0 +1,78 @@
+"""A work folder: the identity of its run, and Orbax checkpoints at the ends of epochs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import orbax.checkpoint as ocp
+from filelock import FileLock, Timeout
+
+from lnl_jax import files
+from lnl_jax.errors import InputError, require
+from lnl_jax.loop import State
+
+FORMAT = 1
+IDENTITY = "run.json"
+
+History = list[dict[str, Any]]
+
+
+class Checkpoints:
+    def __init__(self, manager: ocp.CheckpointManager) -> None:
+        self._manager = manager
+
+    def save(self, state: State, history: History) -> None:
+        arrays = ocp.args.StandardSave({"nets": state.nets, "memory": state.memory})
+        saved = self._manager.save(
+            state.epoch, args=ocp.args.Composite(state=arrays, history=ocp.args.JsonSave(history))
+        )
+        # Orbax declines a step that it already has by returning False.
+        require(saved, f"{self._manager.directory} already holds epoch {state.epoch}")
+
+    def restore(self, fresh: State) -> tuple[State, History]:
+        """The latest state and the metrics up to it; `fresh` if there is none."""
+        epoch = self._manager.latest_step()
+        if epoch is None:
+            return fresh, []
+        arrays = ocp.args.StandardRestore({"nets": fresh.nets, "memory": fresh.memory})
+        try:
+            found = self._manager.restore(epoch, args=ocp.args.Composite(state=arrays, history=ocp.args.JsonRestore()))
+        except Exception as error:  # Orbax and TensorStore raise plain Exception for damaged files
+            folder = self._manager.directory / str(epoch)
+            raise InputError(f"the checkpoint {folder} is damaged; remove it to go on from the one before") from error
+        return State(**found["state"], epoch=epoch), list(found["history"])
+
+
+def _check_identity(folder: Path, identity: dict[str, Any]) -> None:
+    stored = files.read_versioned(folder / IDENTITY, FORMAT).get("identity", {})
+    # Only stored keys are compared, so that a setting added in a later release does not orphan a run.
+    changed = [
+        f"{key} is {value} there, not {identity.get(key)}"
+        for key, value in stored.items()
+        if identity.get(key) != value
+    ]
+    require(stored and not changed, f"{folder} holds another run ({'; '.join(changed[:3])}); choose another folder")
+
+
+@contextmanager
+def work_folder(folder: Path, identity: dict[str, Any]) -> Iterator[Checkpoints]:
+    """Claim `folder` for the run that `identity` describes. A folder that holds anything else is refused."""
+    require(not folder.is_file(), f"{folder} is a file, not a folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    visible = [each for each in folder.iterdir() if not each.name.startswith(".") and each.suffix != ".log"]
+    require(not visible or (folder / IDENTITY).exists(), f"{folder} holds other files; choose a new or empty folder")
+    try:
+        lock = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"another process is running in {folder}") from None
+    with lock:
+        if (folder / IDENTITY).exists():
+            _check_identity(folder, identity)
+        else:
+            files.write_json(folder / IDENTITY, {"format": FORMAT, "identity": identity})
+        options = ocp.CheckpointManagerOptions(
+            max_to_keep=2, enable_async_checkpointing=False, cleanup_tmp_directories=True
+        )
+        with ocp.CheckpointManager(folder.resolve() / "checkpoints", options=options) as manager:
+            yield Checkpoints(manager)

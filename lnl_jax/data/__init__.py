@@ -1,0 +1,1 @@
+"""Reading data and drawing batches, on the host."""

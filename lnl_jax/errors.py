@@ -1,0 +1,50 @@
+"""Errors that a user can fix, and how the command lines report them."""
+
+import difflib
+import sys
+import warnings
+from collections.abc import Callable, Collection
+
+
+class InputError(ValueError):
+    """A file, name or setting is wrong. The message says which, and what to do."""
+
+
+class DataWarning(UserWarning):
+    """The job went on, but in a way that the user should know about."""
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise InputError(message)
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, DataWarning, stacklevel=3)
+
+
+def require_known(kind: str, name: str, valid: Collection[str]) -> None:
+    """Refuse a name that is not in `valid`, offering the nearest ones."""
+    if name not in valid:
+        nearest = [each for each in valid if each.endswith(f".{name}")]
+        nearest = nearest or difflib.get_close_matches(name, list(valid), n=5, cutoff=0.5)
+        hint = "nearest" if nearest else "choose from"
+        raise InputError(f"unknown {kind} {name!r}; {hint}: {', '.join(nearest or list(valid)[:30])}")
+
+
+def exit_code(command: Callable[[], None]) -> int:
+    """Run a command line's job. What a user can fix becomes one line on stderr, not a traceback."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)
+            command()
+    except (InputError, FloatingPointError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except MemoryError:
+        print("error: out of memory; use fewer rows or smaller images", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("interrupted; repeat the command to go on", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,34 @@
+"""The curves of a run."""
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from lnl_jax.checkpoint import History
+
+
+def plot_history(history: History, title: str, noise_rate: float) -> Figure:
+    """Accuracy, loss, and each selection's precision and recall, with warm-up shaded."""
+    figure = Figure(figsize=(13, 3.8), layout="constrained")
+    figure.suptitle(title, parse_math=False)
+    epochs = [row["epoch"] for row in history]
+    selections = [key.removesuffix("_precision") for key in history[-1] if key.endswith("_precision")]
+    panels = figure.subplots(1, 3 if selections else 2, sharex=True)
+
+    def curve(key: str) -> list[float]:
+        return [float("nan") if row.get(key) is None else row[key] for row in history]
+
+    for panel, key in zip(panels, ("test_accuracy", "loss"), strict=False):
+        panel.plot(epochs, curve(key), ".-")
+        panel.set_title(key.replace("_", " "))
+    if selections:
+        for number, name in enumerate(sorted(selections)):
+            for measure, style in (("precision", ".-"), ("recall", ".:")):
+                panels[2].plot(epochs, curve(f"{name}_{measure}"), style, color=f"C{number}", label=f"{name} {measure}")
+        panels[2].axhline(1 - noise_rate, color="grey", linewidth=1, label="labels that are right")
+        panels[2].set(title="selection", ylim=(0, 1.02))
+        panels[2].legend(fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5))
+    for panel in panels:
+        panel.axvspan(0.5, sum(row["phase"] == "warm-up" for row in history) + 0.5, color="0.93", zorder=0)
+        panel.set_xlabel("epoch")
+        panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return figure

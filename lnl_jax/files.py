@@ -1,0 +1,40 @@
+"""Writing results so that an interruption never leaves half a file, and reading versioned ones back."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from lnl_jax.errors import InputError, require
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a path to write to, which takes the place of `path` once it is whole."""
+    partial = path.with_name(f".partial-{path.name}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def read_versioned(path: Path, newest: int) -> dict[str, Any]:
+    """One of our JSON files, whose `format` must be one that this release knows."""
+    try:
+        content = json.loads(path.read_bytes())
+        known = content["format"] <= newest
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged, or lnl_jax did not write it") from error
+    require(known, f"{path} has format {content['format']}, from a newer lnl_jax; upgrade to open it")
+    return content

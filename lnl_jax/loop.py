@@ -1,0 +1,219 @@
+"""The one training loop. Files, printing and early stopping belong to its caller."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from lnl_jax import optimizers, parallel
+from lnl_jax.augment import AugmentConfig
+from lnl_jax.base import ClassCount, Labels, Memory, Method, Plan, Recipe, Rows, Tree, subkey
+from lnl_jax.data import batches
+from lnl_jax.data.source import Inputs, Source
+from lnl_jax.errors import warn
+from lnl_jax.models import Classifier, initialize
+from lnl_jax.step import Net, Shared, predict_step, train_step
+
+
+class State(NamedTuple):
+    """Everything that a run needs to go on. Keys derive from the seed and the epoch, so none is stored."""
+
+    nets: tuple[Net, ...]
+    memory: Memory
+    epoch: int  # how many are done
+
+
+@dataclass(frozen=True)
+class Report:
+    state: State  # in NumPy arrays
+    phase: str
+    metrics: dict[str, float]  # means over the epoch's steps
+    selections: dict[str, np.ndarray]  # bool[nets, N]
+    test_accuracy: float | None
+    seconds: float  # planning and training; neither compiling nor testing
+    seconds_per_step: float
+
+
+def labels_of(source: Source) -> Labels:
+    verified = np.zeros(len(source), bool) if source.verified is None else source.verified
+    return Labels(jnp.asarray(source.labels, jnp.int32), jnp.asarray(verified), ClassCount(source.classes))
+
+
+def initial_state(
+    recipe: Recipe, model: Classifier, source: Source, train: optimizers.TrainConfig, *, seed: int = 0
+) -> State:
+    """Fresh nets, and the memory of every phase, so that a checkpoint's tree never changes."""
+    key = subkey(jax.random.key(seed), "weights")
+    nets = []
+    for number in range(recipe[0].method.layout.nets):
+        params, stats = initialize(jax.random.fold_in(key, number), model, source.inputs.shape[1:])
+        nets.append(Net(params, stats, jax.jit(optimizers.direction(train).init)(params)))
+    labels, memory = labels_of(source), {}
+    for phase in recipe:
+        memory |= phase.method.init(labels)
+    return State(*parallel.to_host((tuple(nets), memory)), epoch=0)
+
+
+class _Compiler:
+    """Compiles each function on its first call and never again: a changed shape is an error, not a slow run."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+
+    def once(self, function: Any) -> Callable[..., Tree]:
+        compiled = None
+
+        def call(*arguments: Tree) -> Tree:
+            nonlocal compiled
+            if compiled is None:
+                start = time.perf_counter()
+                compiled = function.lower(*arguments).compile()
+                self.seconds += time.perf_counter() - start
+            return compiled(*arguments)
+
+        return call
+
+    def clock(self) -> float:
+        """Seconds, standing still during compilation."""
+        return time.perf_counter() - self.seconds
+
+
+def sweep(
+    predict: Callable[..., dict[str, jax.Array]], nets: tuple[Net, ...], inputs: Inputs, batch_size: int
+) -> dict[str, np.ndarray]:
+    """Every net's outputs on all rows, as [nets, N, ...]."""
+    width = parallel.round_up(min(batch_size * (8 if len(inputs.shape) == 2 else 1), len(inputs)))
+    table = np.resize(np.arange(len(inputs)), (-(-len(inputs) // width), width))
+    parts: list[list[Tree]] = [[] for _ in nets]
+    for shards in batches.prefetch(lambda index: parallel.shard(inputs[index]), table):
+        for net, part in zip(nets, parts, strict=True):
+            part.append(parallel.to_host(predict(net.params, net.stats, shards)))
+    return {
+        name: np.stack([np.concatenate([batch[name] for batch in part])[: len(inputs)] for part in parts])
+        for name in parts[0][0]
+    }
+
+
+def _batches(
+    rng_seed: tuple[int, ...], method: Method, plan: Plan, net: int, source: Source, batch_size: int
+) -> tuple[int, Iterator[dict[str, Rows]]]:
+    """The number of steps in one net's pass, and their sharded rows."""
+    sizes = {name: max(1, round(stream.share * batch_size)) for name, stream in method.layout.streams.items()}
+    lead, length = next(iter(sizes)), int(plan.length[net])
+    steps = max(1, -(-length // sizes[lead]))
+    tables = {
+        name: batches.index_table(
+            np.random.default_rng([*rng_seed, net, *name.encode()]),
+            np.asarray(plan.pools[name])[net],
+            count=length if name == lead else steps * size,
+            steps=steps,
+            size=size,
+            width=parallel.round_up(size),
+        )
+        for name, size in sizes.items()
+    }
+    labels = source.labels.astype(np.int32)
+    verified = np.zeros(len(source), bool) if source.verified is None else source.verified
+
+    def rows(index: np.ndarray, valid: np.ndarray) -> Rows:
+        parts = index, labels[index], verified[index], valid, (source.inputs[index],)
+        return Rows(*jax.tree.map(parallel.shard, parts))
+
+    def load(step: int) -> dict[str, Rows]:
+        return {name: rows(index[step], valid[step]) for name, (index, valid) in tables.items()}
+
+    return steps, batches.prefetch(load, range(steps))
+
+
+def _checked(metrics: Tree, epoch: int) -> dict[str, float]:
+    values = {name: float(value) for name, value in metrics.items()}
+    if not np.isfinite(values["loss"]):
+        raise FloatingPointError(f"the loss became {values['loss']} in epoch {epoch + 1}; try a lower learning rate")
+    return values
+
+
+def fit(
+    recipe: Recipe,
+    model: Classifier,
+    source: Source,
+    train: optimizers.TrainConfig,
+    *,
+    augmentation: AugmentConfig = AugmentConfig(),
+    test: Source | None = None,
+    seed: int = 0,
+    state: State | None = None,
+    on_step: Callable[[float], None] = lambda epoch: None,
+) -> Iterator[Report]:
+    """Run `recipe` on all local devices, from `state` if given, and yield a report after each epoch.
+
+    `on_step` receives the fractional epoch. A non-finite loss or weight raises `FloatingPointError`.
+    """
+    state = state or initial_state(recipe, model, source, train, seed=seed)
+    nets, memory = parallel.replicate((state.nets, state.memory))
+    labels = parallel.replicate(labels_of(source))
+    compiler = _Compiler()
+    predictor = cache(lambda outputs: compiler.once(predict_step(model, outputs)))
+    planner = cache(lambda plan: compiler.once(jax.jit(plan)))
+    tester = compiler.once(predict_step(model, ["logits"]))
+    steps_by_loss: dict[Callable[..., Tree], Callable[..., Tree]] = {}
+    schedule = [phase for phase in recipe for _ in range(phase.epochs)]
+
+    for epoch in range(state.epoch, len(schedule)):
+        name, method, _ = schedule[epoch]
+        layout, started = method.layout, compiler.clock()
+        key = parallel.replicate(jax.random.fold_in(jax.random.key(seed), epoch))
+        outputs = sweep(predictor(layout.sweep), nets, source.inputs, train.batch_size) if layout.sweep else {}
+        plan = planner(method.plan)(subkey(key, "plan"), memory, outputs, labels)
+        memory |= parallel.replicate(plan.memory)
+        for message, happened in plan.alerts.items():
+            if happened:
+                warn(message)
+
+        if method.loss not in steps_by_loss:
+            steps_by_loss[method.loss] = compiler.once(train_step(method, model, train, augmentation))
+        turns = [[net] for net in range(layout.nets)] if layout.turns else [list(range(layout.nets))]
+        seen: list[dict[str, float]] = []
+        step_seconds = []
+        for turn, numbers in enumerate(turns):
+            learners = tuple(nets[net] for net in numbers)
+            peers = tuple(nets[net] for net in range(layout.nets) if net not in numbers)
+            steps, rows = _batches((seed, epoch), method, plan, numbers[0], source, train.batch_size)
+            pending, ticks = None, [compiler.clock()]
+            for step, shards in enumerate(rows):
+                progress = np.float32(epoch + step / steps)
+                shared = Shared(peers, memory, key, *map(np.int32, (numbers, step)), progress)  # type: ignore[call-arg,arg-type]
+                learners, changed, metrics = steps_by_loss[method.loss](learners, shared, shards)
+                memory = memory | changed
+                # Waiting one step behind keeps the devices busy; a long queue of collectives deadlocks on CPUs.
+                if pending:
+                    seen.append(_checked(pending, epoch))
+                    ticks.append(compiler.clock())
+                pending = metrics
+                on_step(epoch + (turn + (step + 1) / steps) / len(turns))
+            seen.append(_checked(pending, epoch))
+            step_seconds.extend(np.diff([*ticks, compiler.clock()]))
+            trained = dict(zip(numbers, learners, strict=True))
+            nets = tuple(trained.get(number, net) for number, net in enumerate(nets))
+        seconds = compiler.clock() - started
+
+        state = State(*parallel.to_host((nets, memory)), epoch=epoch + 1)
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state.nets)):
+            raise FloatingPointError(f"the weights became non-finite in epoch {epoch + 1}; try a lower learning rate")
+        accuracy = None
+        if test is not None:
+            logits = sweep(tester, nets, test.inputs, train.batch_size)["logits"].sum(0)
+            accuracy = float(np.mean(logits.argmax(1) == test.labels))
+        yield Report(
+            state=state,
+            phase=name,
+            metrics={each: float(np.mean([step[each] for step in seen])) for each in seen[0]},
+            selections=parallel.to_host(method.selections(state.memory)),
+            test_accuracy=accuracy,
+            seconds=seconds,
+            seconds_per_step=float(np.median(step_seconds)),
+        )

@@ -1,0 +1,82 @@
+"""A backbone with a linear classifier and, where a method needs it, a projection head."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from lnl_jax import sphere
+from lnl_jax.base import EMBEDDING_SIZE, Recipe, Tree
+from lnl_jax.bounds import Count
+from lnl_jax.errors import require_known
+from lnl_jax.models import weights
+from lnl_jax.models.layers import batch_norm, dense
+from lnl_jax.models.plain import CNN7, MLP
+from lnl_jax.models.resnet import PreActResNet18
+
+FROM_SCRATCH = ("mlp", "cnn7", "preact_resnet18")
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    name: str = "resnet18"  # one of FROM_SCRATCH, a pretrained backbone, or a folder of weights
+    input_size: Count | None = None  # images are resized to this side after augmentation
+    width: Count = 512  # of the MLP
+    depth: Count = 1  # the MLP's hidden layers
+
+
+class Classifier(nn.Module):
+    backbone: nn.Module
+    classes: int
+    embedding: bool = False
+    input_size: int | None = None
+    pretrained: Path | None = None  # the folder that `initialize` loads the backbone from
+
+    @nn.compact
+    def __call__(self, inputs: Array, train: bool) -> dict[str, Array | None]:
+        x = inputs.astype(jnp.float32)
+        if self.input_size and x.ndim == 4:
+            x = jax.image.resize(x, (len(x), self.input_size, self.input_size, 3), "bilinear")
+        features = self.backbone(x, train)
+        embedding = None
+        if self.embedding:
+            projected = dense(features, EMBEDDING_SIZE, "projection")
+            embedding = sphere.normalize(batch_norm(projected, train, "projection_norm"))
+        return {"logits": dense(features, self.classes, "head"), "features": features, "embedding": embedding}
+
+
+def build_model(config: ModelConfig, classes: int, recipe: Recipe = ()) -> Classifier:
+    """The model of `config`, with the heads that `recipe` needs."""
+    if not Path(config.name).is_dir():
+        require_known("model", config.name, [*FROM_SCRATCH, *weights.HUB])
+    folder = None
+    if config.name in FROM_SCRATCH:
+        backbone = {"mlp": MLP(config.width, config.depth), "cnn7": CNN7(), "preact_resnet18": PreActResNet18()}[
+            config.name
+        ]
+    else:
+        folder = weights.locate(config.name)
+        backbone = weights.architecture(folder)
+    embedding = any(phase.method.layout.embedding for phase in recipe)
+    return Classifier(backbone, classes, embedding, config.input_size, folder)
+
+
+@partial(jax.jit, static_argnums=(1, 2))
+def _random_variables(key: Array, model: Classifier, shape: tuple[int, ...]) -> Tree:
+    variables = model.init(key, jnp.zeros((1, *shape)), False)
+    # Dropping what will be replaced lets the compiler skip drawing it.
+    replaced = "backbone" if model.pretrained else None
+    return {kind: {name: part for name, part in tree.items() if name != replaced} for kind, tree in variables.items()}
+
+
+def initialize(key: Array, model: Classifier, shape: tuple[int, ...]) -> tuple[Tree, Tree]:
+    """Parameters and BatchNorm statistics for inputs of `shape`."""
+    variables = _random_variables(key, model, shape)
+    if model.pretrained:
+        for kind, tree in weights.load_variables(model.pretrained, model.backbone).items():
+            variables[kind]["backbone"] = tree
+    return variables["params"], variables.get("batch_stats", {})

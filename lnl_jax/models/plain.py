@@ -1,0 +1,35 @@
+"""Small backbones that train from scratch."""
+
+import flax.linen as nn
+from jax import Array
+
+from lnl_jax import sphere
+from lnl_jax.models.layers import batch_norm, conv, dense, standardize
+
+
+class MLP(nn.Module):
+    """For embeddings. Only their direction counts, so their scale needs no tuning."""
+
+    width: int = 512
+    depth: int = 1
+
+    @nn.compact
+    def __call__(self, x: Array, train: bool) -> Array:
+        x = x.reshape(len(x), -1)
+        x = sphere.normalize(x) * x.shape[1] ** 0.5
+        for _ in range(self.depth):
+            x = nn.relu(batch_norm(dense(x, self.width), train))
+        return x
+
+
+class CNN7(nn.Module):
+    """The 7-layer CNN of Jo-SRC and RSS-MGM, up to its last layer. BatchNorm makes convolution biases redundant."""
+
+    @nn.compact
+    def __call__(self, images: Array, train: bool) -> Array:
+        x = standardize(images)
+        for widths in ((64, 64), (128, 128), (196, 16)):
+            for width in widths:
+                x = nn.relu(batch_norm(conv(x, width, 3), train))
+            x = nn.max_pool(x, (2, 2), (2, 2))
+        return nn.relu(batch_norm(dense(x.reshape(len(x), -1), 512), train))

@@ -1,0 +1,57 @@
+"""The training budget: epochs, optimizer and learning-rate schedule."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from lnl_jax.base import Budget, Tree
+from lnl_jax.bounds import Count, NonNegative, Positive, Share
+
+
+@dataclass(frozen=True)
+class TrainConfig:
+    epochs: Count = 30
+    warmup: Share = 1 / 6  # of the epochs
+    batch_size: Count = 128  # over all devices; DivideMix splits it between labelled and unlabelled rows
+    optimizer: Literal["sgd", "adam"] = "sgd"
+    momentum: Share = 0.9  # Adam's β₁
+    weight_decay: NonNegative = 1e-3  # added to the gradient for SGD, decoupled for Adam
+    learning_rate: Positive = 0.02
+    final_rate: Share = 0.01  # of the learning rate
+    decay: Literal["cosine", "linear"] = "cosine"
+    decay_from: Share = 0.0  # of the epochs
+    backbone_rate: NonNegative = 1.0  # the backbone's learning rate, as a multiple of the heads'
+
+    @property
+    def budget(self) -> Budget:
+        """Warm-up gets at least one epoch and leaves at least one."""
+        return Budget(self.epochs, max(1, min(round(self.warmup * self.epochs), self.epochs - 1)))
+
+
+def learning_rate(config: TrainConfig, epoch: Array) -> Array:
+    """The rate at a fractional epoch. Step counts vary with the selection, so schedules cannot follow them."""
+    done = jnp.clip((epoch / config.epochs - config.decay_from) / max(1 - config.decay_from, 1e-6), 0, 1)
+    left = (1 + jnp.cos(jnp.pi * done)) / 2 if config.decay == "cosine" else 1 - done
+    return config.learning_rate * (config.final_rate + (1 - config.final_rate) * left)
+
+
+def direction(config: TrainConfig) -> optax.GradientTransformation:
+    """The optimizer without its learning rate."""
+    decay = optax.add_decayed_weights(config.weight_decay)
+    if config.optimizer == "sgd":
+        return optax.chain(decay, optax.trace(config.momentum))
+    return optax.chain(optax.scale_by_adam(b1=config.momentum), decay)
+
+
+def update(config: TrainConfig, params: Tree, state: Tree, gradients: Tree, epoch: Array) -> tuple[Tree, Tree]:
+    steps, state = direction(config).update(gradients, state, params)
+
+    def descend(part: str) -> Tree:
+        rate = learning_rate(config, epoch) * (config.backbone_rate if part == "backbone" else 1)
+        return jax.tree.map(lambda value, step: value - rate * step, params[part], steps[part])  # type: ignore[index,call-overload]
+
+    return {part: descend(part) for part in params}, state

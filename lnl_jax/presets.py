@@ -1,0 +1,88 @@
+"""Named runs: the CIFAR tables of both papers, and one that needs no download."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+from lnl_jax.config import DataConfig, NoiseConfig, RunConfig, Setup, override
+from lnl_jax.errors import require_known
+from lnl_jax.methods.dividemix import DivideMixConfig
+from lnl_jax.models import ModelConfig
+from lnl_jax.optimizers import TrainConfig
+
+AnySetup = TypeVar("AnySetup", bound=Setup)
+
+
+def for_embeddings(config: AnySetup) -> AnySetup:
+    """Swap in the MLP and its short schedule: one recipe per method, whatever the noise."""
+    train = TrainConfig(epochs=12, warmup=0.25, batch_size=256, learning_rate=0.04)
+    return replace(config, model=ModelConfig("mlp"), train=train, dividemix=DivideMixConfig())
+
+
+def _hambr(classes: int, setting: str, kind: str, unlabelled_weight: float) -> RunConfig:
+    """HamBR's Tables 1 and 2. The weights of the unlabelled loss are DivideMix's for each setting."""
+    config = RunConfig(
+        name=f"cifar{classes}_{setting}",
+        data=DataConfig(f"cifar{classes}", classes),
+        train=TrainConfig(warmup=(10 if classes == 100 else 5) / 30),
+        dividemix=DivideMixConfig(
+            unlabelled_weight=unlabelled_weight,
+            threshold=0.6 if setting == "sym90" else 0.5,
+            warmup_entropy=0.0 if kind == "inclusive" else 1.0,
+        ),
+    )
+    return override(config, {"noise.kind": kind, "noise.rate": int(setting[-2:]) / 100})
+
+
+def _rss_mgm(family: str, setting: str) -> RunConfig:
+    """RSS-MGM's Tables 1 and 2."""
+    return RunConfig(
+        name=f"{family}_{setting}",
+        method="rss_mgm",
+        data=DataConfig("cifar100", 100, known_classes=80 if family == "cifar80no" else None),
+        noise=NoiseConfig("exclusive" if setting.startswith("sym") else "next_class", int(setting[-2:]) / 100),
+        model=ModelConfig("cnn7"),
+        train=TrainConfig(
+            epochs=300,
+            warmup=10 / 300,
+            optimizer="adam",
+            weight_decay=0.0,
+            learning_rate=1e-3,
+            final_rate=0.1,
+            decay="linear",
+            decay_from=80 / 300,
+        ),
+    )
+
+
+_DIGITS = RunConfig(
+    name="digits_open40",
+    data=DataConfig("digits", 10, known_classes=8),
+    noise=NoiseConfig("exclusive", 0.4),
+    model=ModelConfig("mlp", width=256),
+    train=TrainConfig(epochs=30, batch_size=64),
+)
+
+PRESETS = {
+    config.name: config
+    for config in [
+        _hambr(10, "sym20", "inclusive", 0.0),
+        _hambr(10, "sym50", "inclusive", 25.0),
+        _hambr(10, "sym80", "inclusive", 25.0),
+        _hambr(10, "sym90", "inclusive", 50.0),
+        _hambr(10, "asym40", "cifar10_map", 0.0),
+        _hambr(100, "sym20", "inclusive", 25.0),
+        _hambr(100, "sym50", "inclusive", 150.0),
+        _hambr(100, "asym40", "superclass", 25.0),
+        *(
+            _rss_mgm(family, setting)
+            for family in ("cifar100nc", "cifar80no")
+            for setting in ("sym20", "sym50", "sym80", "asym20", "asym40")
+        ),
+        _DIGITS,
+    ]
+}
+
+
+def get(name: str) -> RunConfig:
+    require_known("config", name, PRESETS)
+    return PRESETS[name]
