@@ -17,7 +17,9 @@ class ResNet(nn.Module):
     def __call__(self, images: Array, train: bool) -> Array:
         x = nn.relu(batch_norm(conv(standardize(images), 64, 7, 2, "conv1"), train, "bn1"))
         x = nn.max_pool(x, (3, 3), (2, 2), padding=((1, 1), (1, 1)))
-        for stage, (width, blocks) in enumerate(zip(WIDTHS, {18: (2, 2, 2, 2), 50: (3, 4, 6, 3)}[self.depth])):
+        for stage, (width, blocks) in enumerate(
+            zip(WIDTHS, {18: (2, 2, 2, 2), 50: (3, 4, 6, 3)}[self.depth], strict=True)
+        ):
             for block in range(blocks):
                 x = self.block(x, width, 2 if stage and not block else 1, train, f"layer{stage + 1}.{block}")
         return x.mean((1, 2))
