@@ -14,7 +14,7 @@ AnySetup = TypeVar("AnySetup", bound=Setup)
 
 def for_embeddings(config: AnySetup) -> AnySetup:
     """Swap in the MLP and its short schedule: one recipe per method, whatever the noise."""
-    train = TrainConfig(epochs=12, warmup=0.25, batch_size=256, learning_rate=0.04)
+    train = TrainConfig(epochs=12, warmup=0.25, batch_size=256, optimizer="adam", learning_rate=1e-3, weight_decay=0.05)
     return replace(config, model=ModelConfig("mlp"), train=train, dividemix=DivideMixConfig())
 
 

@@ -15,7 +15,7 @@ class AugmentConfig:
     shift: Share = 0.125  # of an image's side: 4 pixels on CIFAR
     flip: bool = True
     weak_drop: Share = 0.1  # of a vector's features
-    strong_drop: Share = 0.3
+    strong_drop: Share = 0.2
 
 
 def weak(key: Array, image: Array, *, shift: float = 0.125, flip: bool = True) -> Array:
