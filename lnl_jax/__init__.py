@@ -1,1 +1,23 @@
-"""Learning with noisy labels in JAX."""
+"""Learning with noisy labels in JAX. `audit`, `train` and `predict` work on your own data."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from lnl_jax.errors import DataWarning, InputError
+
+if TYPE_CHECKING:
+    from lnl_jax.auditing import audit
+    from lnl_jax.data.readers import Columns
+    from lnl_jax.prediction import predict
+    from lnl_jax.training import train
+
+__all__ = ["Columns", "DataWarning", "InputError", "audit", "predict", "train"]
+
+# Loaded on first use: Flax and Orbax take seconds to import, and an audit of embeddings needs neither.
+_HOMES = {"audit": "auditing", "train": "training", "predict": "prediction", "Columns": "data.readers"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'lnl_jax' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"lnl_jax.{_HOMES[name]}"), name)

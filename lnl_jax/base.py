@@ -47,11 +47,13 @@ class Layout:
     turns: bool = False  # one pass per net with its peers frozen, not one pass for all
     embedding: bool = False  # the model needs a projection head
     sweep: frozenset[str] = frozenset()  # the outputs on the whole training set that `plan` reads
+    host_plan: bool = False  # `plan` needs values, not tracers, so it is not jitted
 
 
 class Outputs(NamedTuple):
     logits: Array
     features: Array  # the backbone's
+    representation: Array  # the most general description of a row: the input if it is a vector, else the features
     embedding: Array | None  # unit length
     stats: Tree  # the BatchNorm statistics after this pass
 
@@ -108,6 +110,7 @@ class Budget(NamedTuple):
 
     epochs: int
     warmup: int
+    from_scratch: bool = True  # the representation means nothing until warm-up has trained it
 
 
 def revise(recipe: Recipe, start: int, stop: int, change: Callable[[Method], Method]) -> Recipe:

@@ -55,13 +55,18 @@ def _check_identity(folder: Path, identity: dict[str, Any]) -> None:
     require(stored and not changed, f"{folder} holds another run ({'; '.join(changed[:3])}); choose another folder")
 
 
+def check_free(folder: Path) -> None:
+    """Refuse a folder that holds anything but a run."""
+    require(not folder.is_file(), f"{folder} is a file, not a folder")
+    visible = [each for each in folder.glob("*") if not each.name.startswith(".") and each.suffix != ".log"]
+    require(not visible or (folder / IDENTITY).exists(), f"{folder} holds other files; choose a new or empty folder")
+
+
 @contextmanager
 def work_folder(folder: Path, identity: dict[str, Any]) -> Iterator[Checkpoints]:
     """Claim `folder` for the run that `identity` describes. A folder that holds anything else is refused."""
-    require(not folder.is_file(), f"{folder} is a file, not a folder")
+    check_free(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    visible = [each for each in folder.iterdir() if not each.name.startswith(".") and each.suffix != ".log"]
-    require(not visible or (folder / IDENTITY).exists(), f"{folder} holds other files; choose a new or empty folder")
     try:
         lock = FileLock(folder / ".lock").acquire(blocking=False)
     except Timeout:

@@ -168,7 +168,7 @@ def fit(
         layout, started = method.layout, compiler.clock()
         key = parallel.replicate(jax.random.fold_in(jax.random.key(seed), epoch))
         outputs = sweep(predictor(layout.sweep), nets, source.inputs, train.batch_size) if layout.sweep else {}
-        plan = planner(method.plan)(subkey(key, "plan"), memory, outputs, labels)
+        plan = (method.plan if layout.host_plan else planner(method.plan))(subkey(key, "plan"), memory, outputs, labels)
         memory |= parallel.replicate(plan.memory)
         for message, happened in plan.alerts.items():
             if happened:

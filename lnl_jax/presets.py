@@ -1,6 +1,7 @@
 """Named runs: the CIFAR tables of both papers, and one that needs no download."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import TypeVar
 
 from lnl_jax.config import DataConfig, NoiseConfig, RunConfig, Setup, override
@@ -16,6 +17,20 @@ def for_embeddings(config: AnySetup) -> AnySetup:
     """Swap in the MLP and its short schedule: one recipe per method, whatever the noise."""
     train = TrainConfig(epochs=12, warmup=0.25, batch_size=256, optimizer="adam", learning_rate=1e-3, weight_decay=0.05)
     return replace(config, model=ModelConfig("mlp"), train=train, dividemix=DivideMixConfig())
+
+
+def for_own_data(rows: int, finetune: Path | None = None) -> Setup:
+    """What `lnl train` starts from. Users' classes may be few and skewed, and their sets small."""
+    setup = for_embeddings(Setup(method="auto"))
+    train = replace(setup.train, batch_size=min(max(8 * (rows // 400), 16), 256))
+    if finetune:
+        train = replace(train, epochs=6, batch_size=min(train.batch_size, 32), backbone_rate=0.01)
+        setup = replace(setup, model=ModelConfig(str(finetune)))
+    # A few dozen steps would leave the head untrained.
+    epochs = max(train.epochs, min(-(-(100 if finetune else 300) * train.batch_size // rows), 40))
+    return replace(
+        setup, train=replace(train, epochs=epochs), dividemix=DivideMixConfig(prior="labels", class_floor=0.5)
+    )
 
 
 def _hambr(classes: int, setting: str, kind: str, unlabelled_weight: float) -> RunConfig:

@@ -15,11 +15,13 @@ import jax
 from tqdm.auto import tqdm
 
 from lnl_jax import files, loop, methods
+from lnl_jax.base import Memory
 from lnl_jax.checkpoint import History, work_folder
 from lnl_jax.config import Setup, flatten, validate
 from lnl_jax.data.source import Source
 from lnl_jax.errors import require
 from lnl_jax.models import Classifier, build_model
+from lnl_jax.models.classifier import FROM_SCRATCH
 
 RESULT_FORMAT = 1
 
@@ -67,20 +69,24 @@ def trained(
     *,
     data_fingerprint: str,
     score: Callable[[loop.Report], dict[str, Any]] = lambda report: {},
+    memory: Memory | None = None,
     quiet: bool = False,
 ) -> Iterator[Run]:
     """Train in `folder`, going on from its last checkpoint, and hold the folder while the caller writes results.
 
     `score` adds figures to an epoch's row in `metrics.jsonl`. Nothing that it sees reaches the method.
+    `memory` replaces entries of the method's initial memory.
     """
     validate(setup)
     epochs = setup.train.epochs
-    recipe = methods.recipe(setup.method, setup.train.budget, setup)
     vectors = len(source.inputs.shape) == 2
+    budget = setup.train.budget._replace(from_scratch=not vectors and setup.model.name in FROM_SCRATCH)
+    recipe = methods.recipe(setup.method, budget, setup)
     require(not vectors or setup.model.name == "mlp", f"{setup.model.name} needs images; embeddings take the mlp")
     model = build_model(setup.model, source.classes, recipe)
     with work_folder(folder, flatten(setup) | {"the data's fingerprint": data_fingerprint[:16]}) as checkpoints:
-        state, history = checkpoints.restore(loop.initial_state(recipe, model, source, setup.train, seed=setup.seed))
+        fresh = loop.initial_state(recipe, model, source, setup.train, seed=setup.seed)
+        state, history = checkpoints.restore(fresh._replace(memory=fresh.memory | (memory or {})))
         resumed_from = state.epoch
         if resumed_from and not quiet:
             print(f"resuming from epoch {resumed_from} in {folder}", file=sys.stderr)

@@ -11,6 +11,7 @@ import numpy as np
 from lnl_jax.errors import InputError, require
 
 MAX_BYTES = 32 * 2**30
+SPLIT_ARRAYS = [prefix + name for prefix in ("", "test_") for name in ("images", "embeddings", "labels")]
 
 
 def read_arrays(path: Path, wanted: Collection[str]) -> dict[str, np.ndarray]:
@@ -35,7 +36,7 @@ def read_arrays(path: Path, wanted: Collection[str]) -> dict[str, np.ndarray]:
         raise InputError(f"{path} is damaged: {error}") from error
 
 
-def _as_images(array: np.ndarray, name: str) -> np.ndarray:
+def as_images(array: np.ndarray, name: str) -> np.ndarray:
     if array.ndim == 3:
         array = array[..., None]
     require(
@@ -58,7 +59,7 @@ def inputs_of(arrays: dict[str, np.ndarray], prefix: str = "") -> np.ndarray | N
     require(array.dtype.kind in "buif", f"{name} must hold numbers, not {array.dtype}")
     require(array.ndim and math.prod(array.shape), f"{name} is empty")
     if name.endswith("images"):
-        return _as_images(array, name)
+        return as_images(array, name)
     require(array.ndim == 2, f"{name} must have shape (rows, features), not {array.shape}")
     with np.errstate(over="ignore"):
         return array.astype(np.float32, copy=False)

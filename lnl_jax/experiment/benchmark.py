@@ -13,8 +13,8 @@ from lnl_jax.config import RunConfig, validate
 from lnl_jax.data import npz, tfds
 from lnl_jax.data.source import Source, fingerprint
 from lnl_jax.errors import InputError, require
+from lnl_jax.posterior import NO_CLASS
 
-NO_CLASS = -1
 Arrays = dict[str, np.ndarray]
 
 
@@ -41,8 +41,7 @@ class Benchmark:
 
 
 def read_file(path: Path) -> Arrays:
-    names = [prefix + name for prefix in ("", "test_") for name in ("images", "embeddings", "labels")]
-    return npz.read_arrays(path, [*names, "superclass"])
+    return npz.read_arrays(path, [*npz.SPLIT_ARRAYS, "superclass"])
 
 
 def _digits() -> Arrays:
@@ -67,7 +66,7 @@ def _split(arrays: Arrays, prefix: str, classes: int) -> tuple[np.ndarray, np.nd
     found = labels.max() + 1
     require(
         found <= classes if prefix else found == classes,
-        f"the config is for {classes} classes but {prefix}labels has {found}; choose another, or --set data.classes={found}",
+        f"{prefix}labels has {found} classes, not {classes}; choose another config, or --set data.classes={found}",
     )
     require(inputs.dtype == np.uint8 or np.isfinite(inputs).all(), f"{prefix}embeddings holds NaN or infinity")
     return inputs, labels

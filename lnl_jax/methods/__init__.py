@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from lnl_jax.base import Budget, Recipe
 from lnl_jax.errors import require, require_known
+from lnl_jax.methods.auto import AutoConfig, auto
 from lnl_jax.methods.dividemix import DivideMixConfig, PSSCLConfig, dividemix, psscl
 from lnl_jax.methods.hambr import HamBRConfig, with_hambr
 from lnl_jax.methods.rss_mgm import AS_PRINTED, RSSMGMConfig, rss_mgm
@@ -15,6 +16,7 @@ from lnl_jax.methods.supervised import GCEConfig, ce, gce
 class MethodOptions:
     """A method reads its own section and those of the methods that it is built from."""
 
+    auto: AutoConfig = AutoConfig()
     gce: GCEConfig = GCEConfig()
     dividemix: DivideMixConfig = DivideMixConfig()
     psscl: PSSCLConfig = PSSCLConfig()
@@ -23,6 +25,7 @@ class MethodOptions:
 
 
 HOSTS: dict[str, Callable[[Budget, MethodOptions], Recipe]] = {
+    "auto": lambda budget, options: auto(budget, options.auto, options.gce),
     "ce": lambda budget, options: ce(budget),
     "gce": lambda budget, options: gce(budget, options.gce),
     "dividemix": lambda budget, options: dividemix(budget, options.dividemix),

@@ -46,7 +46,12 @@ class Classifier(nn.Module):
         if self.embedding:
             projected = dense(features, EMBEDDING_SIZE, "projection")
             embedding = sphere.normalize(batch_norm(projected, train, "projection_norm"))
-        return {"logits": dense(features, self.classes, "head"), "features": features, "embedding": embedding}
+        return {
+            "logits": dense(features, self.classes, "head"),
+            "features": features,
+            "representation": x if x.ndim == 2 else features,
+            "embedding": embedding,
+        }
 
 
 def build_model(config: ModelConfig, classes: int, recipe: Recipe = ()) -> Classifier:

@@ -1,0 +1,5 @@
+"""The posterior over each row's true class, from embeddings and noisy labels. Both the audit and `auto` rest on it."""
+
+from lnl_jax.posterior.infer import FITS, NO_CLASS, UNVERIFIED, Posterior, infer
+
+__all__ = ["FITS", "NO_CLASS", "UNVERIFIED", "Posterior", "infer"]

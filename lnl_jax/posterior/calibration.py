@@ -1,0 +1,117 @@
+"""From held-out scores to probabilities, with a few numbers fitted so that the given labels are likeliest."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+from scipy.optimize import minimize
+
+from lnl_jax.posterior.features import CHUNK
+
+# People err most on ambiguous images, where a wrong label looks like an error of the head. The likelihood is nearly
+# flat in `ambiguity`, so it earns this many nats a row for each unit: it rises until the labels object.
+AMBIGUITY_REWARD = 0.015
+VAGUENESS_COST = 0.05
+MAX_RESEMBLANCE = 0.12
+ROWS = 6000  # enough to fit eight numbers on
+
+
+class Calibration(NamedTuple):
+    log_sharpness: float = 0.3  # scales the class logits
+    unknown_slope: float = 1.0  # scales the log-odds of no class
+    unknown_shift: float = 0.0
+    fence: float = 3.2  # the novelty from which a row counts as far from every class
+    far_log_odds: float = 4.0  # that a far row belongs to no class
+    flip_shift: float = 0.0  # shifts the log-odds of a wrong label
+    ambiguity: float = 1.0  # how fast those log-odds grow as the top class's probability falls
+    resemblance: float = 0.0  # how much wrong labels favour the classes that the row looks like
+
+
+LOWEST = Calibration(-1.0, 1.0, -12.0, 2.5, -6.0, -6.0, 0.0, 0.0)
+HIGHEST = Calibration(3.0, 12.0, 12.0, 30.0, 6.0, 2.0, 3.0, MAX_RESEMBLANCE)
+
+
+class Scores(NamedTuple):
+    logits: Array | np.ndarray  # [N, outputs]: the classes, then clusters of no class
+    novelty: Array | np.ndarray  # [N]
+
+
+class Noise(NamedTuple):
+    matrix: np.ndarray  # [C, C]
+    label_shares: np.ndarray  # [C]: also how rows of no class are labelled
+    offsets: np.ndarray  # [outputs]
+    unknown_reward: float  # in nats
+
+
+def from_looks(numbers: Calibration, scores: Scores, offsets: np.ndarray, classes: int) -> tuple[Array, Array]:
+    """What the embedding alone says: P(class | some class), [B, C], and P(no class), [B]."""
+    total = scores.logits + offsets
+    log_odds = jax.nn.logsumexp(total[:, classes:], 1) - jax.nn.logsumexp(total[:, :classes], 1)
+    clustered = jax.nn.sigmoid(numbers.unknown_slope * log_odds + numbers.unknown_shift)
+    far = jax.nn.sigmoid(numbers.far_log_odds) * jax.nn.sigmoid(4 * (scores.novelty - numbers.fence))
+    known = jax.nn.softmax(jnp.exp(numbers.log_sharpness) * scores.logits[:, :classes] + offsets[:classes])
+    return known, 1 - (1 - clustered) * (1 - far)
+
+
+def _joint(numbers: Calibration, scores: Scores, labels: ArrayLike, noise: Noise) -> tuple[Array, Array]:
+    """P(class | embedding, some class), and P(true class, given label | embedding) as [B, C + 1]."""
+    classes = len(noise.matrix)
+    known, unknown = from_looks(numbers, scores, noise.offsets, classes)
+    # The odds of label l against the true class c are the matrix's, times gain × (p_l / p_c)^resemblance.
+    gain = jnp.exp(numbers.flip_shift + numbers.ambiguity * (0.7 - known.max(1, keepdims=True)))
+    pull = jnp.exp(numbers.resemblance * jnp.log(jnp.maximum(known, 1e-6)))
+    kept, own = jnp.diag(noise.matrix), jax.nn.one_hot(labels, classes)
+    flips = noise.matrix - jnp.diag(kept)
+    weights = kept * pull * own + gain * flips.T[labels] * jnp.sum(pull * own, 1, keepdims=True)
+    inside = (1 - unknown[:, None]) * known * weights / (kept * pull + gain * (pull @ flips.T))
+    return known, jnp.column_stack([inside, unknown * jnp.asarray(noise.label_shares)[labels]]) + 1e-20
+
+
+@jax.jit
+@jax.value_and_grad
+def _misfit(values: Array, scores: Scores, labels: Array, noise: Noise) -> Array:
+    numbers, usual = Calibration(*values), Calibration()
+    likelihood = jnp.log(_joint(numbers, scores, labels, noise)[1].sum(1)).mean()
+    # An even chance of no class for all rows explains labels as well as random flips do, and a head that hedges over
+    # every class explains a cluster of no class. So a vague chance of no class is charged, and a firm one rewarded.
+    unknown = from_looks(numbers, scores, noise.offsets, len(noise.matrix))[1]
+    firmness = jnp.mean(noise.unknown_reward * unknown**2 - VAGUENESS_COST * unknown * (1 - unknown))
+    # Weak priors, which matter only where few rows speak. Regularised heads are less sure than they should be.
+    prior = (numbers.log_sharpness - 1.5) ** 2 / 2 + numbers.flip_shift**2 / 2 + numbers.unknown_shift**2 / 20
+    prior += (numbers.fence - usual.fence) ** 2 + (numbers.far_log_odds - usual.far_log_odds) ** 2 / 8
+    return prior / len(labels) - likelihood - firmness - AMBIGUITY_REWARD * numbers.ambiguity
+
+
+def calibrate(start: Calibration, scores: Scores, labels: np.ndarray, noise: Noise, *, final: bool) -> Calibration:
+    """Only the `final` fit may use `resemblance`: fed back into the noise matrix, it blames clean labels."""
+    arrays = jax.device_put((scores, labels, noise))
+
+    def misfit(values: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = _misfit(values.astype(np.float32), *arrays)
+        return float(value), np.asarray(gradient, float)
+
+    bounds = list(zip(LOWEST, HIGHEST if final else HIGHEST._replace(resemblance=0.0), strict=True))
+    # A fit goes on from the last one, so only the final one must converge; small sets can afford to throughout.
+    options = {"maxfun": 100 if len(labels) < ROWS else 20 if final else 6, "ftol": 3e-6}
+    return Calibration(*minimize(misfit, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x.tolist())
+
+
+@jax.jit
+def _probabilities(numbers: Calibration, scores: Scores, labels: ArrayLike, noise: Noise) -> tuple[Array, Array]:
+    known, joint = _joint(numbers, scores, labels, noise)
+    return known, joint / joint.sum(1, keepdims=True)
+
+
+def probabilities(numbers: Calibration, scores: Scores, labels: np.ndarray, noise: Noise) -> list[np.ndarray]:
+    """P(class | embedding, some class), [N, C], and the posterior that also weighs the given label, [N, C + 1]."""
+    count, size, classes = len(labels), min(CHUNK, len(labels)), len(noise.matrix)
+    results = [np.empty((count, width), np.float32) for width in (classes, classes + 1)]
+    for start in range(0, count, size):
+        rows = slice(min(start, count - size), start + size)  # the last chunk overlaps, to keep one shape
+        parts = _probabilities(numbers, Scores(*(each[rows] for each in scores)), labels[rows], noise)
+        for whole, part in zip(results, parts, strict=True):
+            whole[rows] = part
+    return results
