@@ -32,9 +32,9 @@ SUBSETS = ("clean", "relabel", "open")
 
 @dataclass(frozen=True)
 class AutoConfig:
-    mixup_alpha: Positive = 0.2
-    sharpening: Positive = 1.0
-    balance: NonNegative = 0.0  # 1 predicts as if all classes were equally common
+    mixup_alpha: Positive = 1.0
+    sharpening: Positive = 0.5
+    balance: NonNegative = 0.5  # 0 predicts by the classes' own shares, and 1 as if they were equal
 
 
 def beliefs(truth: np.ndarray, labels: np.ndarray) -> Memory:
