@@ -34,9 +34,8 @@ def _options(flags: argparse.Namespace) -> dict[str, Any]:
 
 def _audit(flags: argparse.Namespace) -> None:
     summary = lnl_jax.audit(flags.input, flags.out, export=flags.export, **_options(flags)).summary
-    print(
-        f"{summary['rows']:,} rows in {len(summary['classes']):,} classes; about {summary['noise_rate']:.1%} of the labels are wrong"
-    )
+    size = f"{summary['rows']:,} rows in {len(summary['classes']):,} classes"
+    print(f"{size}; about {summary['noise_rate']:.1%} of the labels are wrong")
     for verdict, count in summary["verdicts"].items():
         print(f"  {verdict:10} {count:9,}  {MEANINGS[verdict]}")
     for pair in summary["confused_pairs"][:3]:

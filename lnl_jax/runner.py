@@ -84,8 +84,8 @@ def trained(
     recipe = methods.recipe(setup.method, budget, setup)
     require(not vectors or setup.model.name == "mlp", f"{setup.model.name} needs images; embeddings take the mlp")
     model = build_model(setup.model, source.classes, recipe)
+    fresh = loop.initial_state(recipe, model, source, setup.train, seed=setup.seed)
     with work_folder(folder, flatten(setup) | {"the data's fingerprint": data_fingerprint[:16]}) as checkpoints:
-        fresh = loop.initial_state(recipe, model, source, setup.train, seed=setup.seed)
         state, history = checkpoints.restore(fresh._replace(memory=fresh.memory | (memory or {})))
         resumed_from = state.epoch
         if resumed_from and not quiet:

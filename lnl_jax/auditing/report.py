@@ -55,10 +55,10 @@ def _thumbnails(data: Dataset, rows: list[int], quiet: bool) -> dict[int, str]:
     return made
 
 
-def _examples(known: Labelled, found: Findings, copies: np.ndarray) -> list[list[int]]:
-    """For each class, the kept rows that look most like it, no two of them copies."""
-    likeness = found.pred_probs[known.rows, known.labels]
-    distinct = np.unique(copies, return_index=True)[1]
+def _examples(known: Labelled, found: Findings, posterior: Posterior) -> list[list[int]]:
+    """For each class, the kept rows nearest its centre, no two of them copies."""
+    likeness = posterior.scorer.novelty.likeness(known.embeddings, known.labels)
+    distinct = np.unique(posterior.copies, return_index=True)[1]
     kept = distinct[found.verdict[known.rows[distinct]] == "keep"]
     examples: list[list[int]] = [[] for _ in known.class_names]
     for row in kept[np.argsort(-likeness[kept])].tolist():
@@ -74,7 +74,7 @@ def _thousandths(values: np.ndarray) -> list[int]:
 def _content(
     folder: Path, data: Dataset, known: Labelled, found: Findings, posterior: Posterior, quiet: bool
 ) -> dict[str, Any]:
-    examples = _examples(known, found, posterior.copies)
+    examples = _examples(known, found, posterior)
     # If not every row fits, flagged ones come first.
     by_need = found.order[np.argsort(found.verdict[found.order] == "keep", kind="stable")][:MAX_ROWS]
     wanted = list(dict.fromkeys([row for rows in examples for row in rows] + by_need.tolist()))

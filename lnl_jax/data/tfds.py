@@ -1,13 +1,13 @@
 """Labelled image sets from TensorFlow Datasets. TensorFlow is needed only to prepare one."""
 
 import importlib.util
-import urllib.error
-import urllib.request
+import logging
 from concurrent.futures import Future
 from threading import Thread
 from typing import Any
 
 import numpy as np
+import requests
 
 from lnl_jax.errors import InputError, require
 
@@ -21,10 +21,10 @@ def _reachable(url: str) -> bool:
 
     def ask() -> None:
         try:
-            urllib.request.urlopen(urllib.request.Request(url, method="HEAD"), timeout=SECONDS_TO_CONNECT).close()
+            requests.head(url, timeout=SECONDS_TO_CONNECT)
             answer.set_result(True)
-        except OSError as error:
-            answer.set_result(isinstance(error, urllib.error.HTTPError) and error.code == 405)
+        except OSError:
+            answer.set_result(False)
 
     # A socket's timeout does not cover looking up the name.
     Thread(target=ask, daemon=True).start()
@@ -78,6 +78,7 @@ def load_arrays(name: str) -> dict[str, np.ndarray]:
 
     # Otherwise every builder first asks a Google bucket for metadata, which hangs when offline.
     tfds.core.utils.gcs_utils._is_gcs_disabled = True
+    logging.getLogger("absl").setLevel(logging.ERROR)  # it warns of every dataset that is not yet prepared
     try:
         builder = tfds.builder(name)
     except (tfds.core.DatasetNotFoundError, ValueError):

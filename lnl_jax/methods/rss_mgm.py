@@ -24,6 +24,7 @@ from lnl_jax.base import (
     masked_mean,
 )
 from lnl_jax.bounds import NonNegative, Positive, Share
+from lnl_jax.errors import require
 from lnl_jax.methods.supervised import plan_all_rows, supervised
 
 
@@ -31,7 +32,7 @@ from lnl_jax.methods.supervised import plan_all_rows, supervised
 class RSSMGMConfig:
     """The defaults read the paper's gaps in the light of Jo-SRC, which it builds on."""
 
-    smoothing: Share = 0.6  # ε
+    smoothing: Share | None = None  # ε; see `smoothing_for`
     js_threshold: Share = 0.75  # τ_s
     final_js_threshold: Share | None = None  # ramp τ_s to this; 0.95 gives a far purer clean set
     confidence_threshold: Share = 0.9  # τ_h
@@ -52,6 +53,13 @@ class RSSMGMConfig:
     clean_entropy: float = 0.0  # Eq. 23 prints -1
     relabel_entropy: float = 0.0  # Eq. 24 prints a λ that it never gives
     divide_by: Literal["batch", "subset"] = "batch"
+
+    def smoothing_for(self, classes: int) -> float:
+        """By default 0.6 as in Jo-SRC, but less below 20 classes: at two, 0.6 would turn every label around."""
+        smoothing = min(0.6, 0.03 * classes) if self.smoothing is None else self.smoothing
+        top = 1 - 1 / classes
+        require(smoothing < top, f"rss_mgm.smoothing must be below {top:.3g}, or the label is not the likeliest class")
+        return smoothing
 
 
 # Collapses to chance: it is here to show that.
@@ -77,7 +85,8 @@ def split(
 ) -> Split:
     """Sort rows by two views' logits (Eq. 3-19). `progress` runs from 0 to 1 after warm-up."""
     probabilities = jax.nn.softmax(weak)
-    target = losses.smooth_labels(labels, weak.shape[1], config.smoothing if config.js_label == "smoothed" else 0.0)
+    smoothing = config.smoothing_for(weak.shape[1]) if config.js_label == "smoothed" else 0.0
+    target = losses.smooth_labels(labels, weak.shape[1], smoothing)
     final = config.js_threshold if config.final_js_threshold is None else config.final_js_threshold
     clean = selection.js_clean(probabilities, target, config.js_threshold + progress * (final - config.js_threshold))
     if config.rss:
@@ -99,7 +108,7 @@ def loss_terms(
     def over(values: Array, subset: Array) -> Array:
         return masked_mean(values * subset, valid if config.divide_by == "batch" else valid & subset)
 
-    smoothed = losses.smooth_labels(labels, weak.shape[1], config.smoothing)
+    smoothed = losses.smooth_labels(labels, weak.shape[1], config.smoothing_for(weak.shape[1]))
     log_mean = jnp.logaddexp(jax.nn.log_softmax(weak), jax.nn.log_softmax(strong)) - jnp.log(2)
     guess = jax.lax.stop_gradient(mixmatch.sharpen(jnp.exp(log_mean), config.sharpening))
     on_clean = losses.cross_entropy(weak, smoothed) + config.clean_entropy * losses.entropy(weak)
@@ -113,9 +122,11 @@ def loss_terms(
 
 def rss_mgm(budget: Budget, config: RSSMGMConfig = RSSMGMConfig()) -> Recipe:
     def warmup_loss(logits: Array, labels: Array, context: Context) -> Array:
-        return losses.cross_entropy(logits, losses.smooth_labels(labels, context.classes, config.smoothing))
+        smoothed = losses.smooth_labels(labels, context.classes, config.smoothing_for(context.classes))
+        return losses.cross_entropy(logits, smoothed)
 
     def init(labels: Labels) -> Memory:
+        config.smoothing_for(labels.classes)  # refuse a bad value before anything is written
         return {"split": jnp.zeros((len(Split._fields), len(labels.given)), bool)}
 
     def loss(key: Array, params: Tree, memory: Memory, batch: dict[str, Rows], context: Context) -> tuple[Array, Aux]:

@@ -135,9 +135,7 @@ def infer(
     guesses = (known / shares).argmax(1)[distinct]
     chance = shares[guesses].mean()
     if np.mean(guesses == labels[distinct]) < chance + 2.5 * np.sqrt(chance * (1 - chance) / len(distinct)):
-        warn(
-            "the embeddings predict the labels no better than chance, so no label can be judged; check that rows and labels line up"
-        )
+        warn("the embeddings predict the labels no better than chance; check that rows and labels line up")
         rare, numbers = verified == UNVERIFIED, numbers._replace(unknown_slope=0.0, unknown_shift=-12.0)
         truth[rare, :-1], truth[rare, -1] = known[rare], 0
         _trust(truth, labels, rare, 0.4)

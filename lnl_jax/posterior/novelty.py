@@ -32,6 +32,10 @@ class Novelty(NamedTuple):
         spread = max(1.48 * np.median(np.abs(cosines - usual[labels])), 0.05 * (1 - overall), 1e-5)
         return cls(_unit(sums), usual.astype(np.float32), np.array(spread, np.float32))
 
+    def likeness(self, embeddings: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Each row's cosine to the centre of its label."""
+        return np.einsum("nd,nd->n", _unit(embeddings), self.centres[labels])
+
     def __call__(self, embeddings: np.ndarray) -> np.ndarray:
         """Standard deviations beyond the usual member of the nearest class."""
         return (self.usual - _unit(embeddings) @ self.centres.T).min(1) / self.spread

@@ -21,6 +21,7 @@ for (const id of ["given", "suggested", "undecided"]) {
     refilter();
   };
 }
+$("undecided").checked = data.verified.length > 0; // a later round starts where the last one stopped
 $("search").oninput = refilter;
 $("search").onkeydown = (event) => event.key === "Enter" && $("search").blur();
 

@@ -1,0 +1,154 @@
+"""What the audit concludes, on embeddings whose truth is known."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from helpers import blobs, flipped
+
+from lnl_jax import DataWarning, audit
+from lnl_jax.posterior import copies, heads, transition
+
+
+def audited(embeddings, labels, **options):
+    return audit({"embeddings": embeddings, "labels": labels}, quiet=True, **options)
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e-6, 0), (1e4, 1e6)])
+def test_wrong_labels_are_found_and_corrected_at_any_scale(scale, offset):
+    embeddings, truth = blobs([100] * 3)
+    names, labels = np.array([3, 7, 1000]), flipped(truth, 5)
+    found = audited(embeddings * scale + offset, names[labels])
+    assert found.class_names == ["3", "7", "1000"]
+    assert found.verdict.tolist() == np.where(labels == truth, "keep", "relabel").tolist()
+    assert found.suggested_label.tolist() == names[truth].astype(str).tolist()
+    assert found.summary["noise_rate"] == pytest.approx(0.2, abs=0.02)
+    assert [each["kept"] for each in found.summary["classes"].values()] == [80] * 3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_scores_are_calibrated_where_classes_overlap(seed):
+    embeddings, truth = blobs([400] * 5, spread=2.5, seed=seed)
+    labels = np.where(np.random.default_rng(seed).random(2000) < 0.3, (truth + 1) % 5, truth)
+    found, wrong = audited(embeddings, labels), labels != truth
+    assert np.abs(np.bincount((found.p_wrong * 9.99).astype(int), found.p_wrong - wrong)).sum() / 2000 < 0.08
+    assert np.mean((found.verdict != "keep") == wrong) > 0.9
+    assert all(int(pair["given"]) == (int(pair["true"]) + 1) % 5 for pair in found.summary["confused_pairs"][:5])
+
+
+@pytest.mark.parametrize("spread", [0.5, 2.5])
+def test_clean_data_gets_few_flags(spread):
+    assert np.mean(audited(*blobs([400] * 5, spread=spread)).verdict != "keep") <= 0.02
+
+
+@pytest.mark.parametrize("scattered", [False, True])
+def test_rows_from_an_unrelated_source_are_unknown(scattered):
+    embeddings, truth = blobs([90, 90, 90, 30])
+    if scattered:
+        embeddings[270:] = np.random.default_rng(1).normal(size=(30, 48))
+    labels = np.where(truth < 3, flipped(truth, 10), np.arange(300) % 3)
+    found = audited(embeddings, labels)
+    assert set(found.verdict[270:]) == {"unknown"}
+    assert set(found.suggested_label[270:]) == {""}
+    assert set(found.verdict[:270][(labels != truth)[:270]]) == {"relabel"}
+
+
+@pytest.mark.parametrize("few", [1, 3])
+def test_a_tiny_class_is_too_rare_to_judge(few):
+    found = audited(*blobs([40, 40, few]))
+    assert found.verdict.tolist() == ["keep"] * 80 + ["unsure"] * few
+    np.testing.assert_allclose(found.pred_probs @ np.ones(3), 1, atol=1e-5)
+
+
+def test_a_rare_class_survives():
+    embeddings, truth = blobs([500, 500, 15])
+    found = audited(embeddings, np.where(truth < 2, flipped(truth, 5, 2), 2))
+    assert found.summary["classes"]["2"]["kept"] == 15
+
+
+def test_non_finite_rows_are_listed_and_harm_no_other():
+    embeddings, truth = blobs([101, 100, 101])
+    embeddings[5, 0], embeddings[250, 3], embeddings[7], embeddings[8] = np.nan, np.inf, 0, 1e38
+    with pytest.warns(DataWarning, match="NaN"):
+        found = audited(embeddings, truth)
+    assert [each["id"] for each in found.summary["unreadable"]] == ["5", "250"]
+    assert np.isfinite(np.delete(found.p_wrong, [5, 250])).all()
+    assert set(np.delete(found.verdict, [5, 7, 8, 250])) == {"keep"}
+
+
+@pytest.mark.parametrize("embeddings", [np.ones((20, 8)), np.random.default_rng(0).normal(size=(300, 48))])
+def test_embeddings_that_say_nothing_give_no_verdict(embeddings):
+    with pytest.warns(DataWarning, match="no better than chance"):
+        found = audited(embeddings, np.arange(len(embeddings)) % 2)
+    assert set(found.verdict) == {"unsure"}
+    assert np.isfinite(found.p_wrong).all() and found.p_unknown.max() < 0.01
+
+
+def test_copies_cannot_vouch_for_each_other():
+    embeddings, truth = blobs([100, 100, 96])
+    found = audited(np.r_[embeddings, np.tile(embeddings[0], (4, 1))], np.r_[1, truth[1:], [1] * 4])
+    assert np.flatnonzero(found.verdict != "keep").tolist() == [0, 296, 297, 298, 299]
+
+
+def test_near_copies_under_two_labels_are_a_conflict():
+    embeddings, truth = blobs([100, 100, 99])
+    found = audited(np.r_[embeddings, embeddings[:1] + 0.002], np.r_[truth, 2])
+    assert found.summary["conflicts"] == [{"ids": ["0", "299"], "labels": ["0", "2"]}]
+    assert found.verdict[[0, 299]].tolist() == ["keep", "relabel"]
+
+
+def test_folds_are_stratified_and_keep_copies_together():
+    labels, groups = np.repeat([0, 1], [55, 10]), np.r_[np.zeros(5, int), np.arange(60)]
+    folds = copies.assign_folds(np.random.default_rng(0), labels, groups, 5)
+    assert len(set(folds[:6])) == 1
+    assert np.bincount(folds[55:]).tolist() == [2] * 5
+
+
+def test_a_head_never_sees_its_own_fold():
+    (features, truth), folds = blobs([100] * 3), np.arange(300) % heads.FOLDS
+
+    def logits(labels):
+        fit = heads.CrossFit(features / 7, folds, np.zeros(3, np.float32), np.ones(48, np.float32))
+        fit.train(np.random.default_rng(0), np.eye(3), labels)
+        return fit.held_out_logits()
+
+    changed = (logits(truth) != logits(np.where(folds == 2, 0, truth))).any(1)
+    np.testing.assert_array_equal(changed, folds != 2)
+
+
+def test_the_noise_matrix_follows_many_rows_and_smooths_few():
+    shares = np.full(3, 1 / 3)
+    many = np.array([[6000, 4000, 0], [0, 9000, 1000], [0, 0, 10_000]])
+    np.testing.assert_allclose(transition.noise_matrix(many, shares), many / 10_000, atol=1e-3)
+    few = transition.noise_matrix(np.array([[9, 1, 0], [0, 10, 0], [0, 0, 0]]), shares)
+    np.testing.assert_allclose(few.sum(1), 1)
+    assert few.min() > 0.005 and np.diag(few).min() > 0.85
+
+
+def test_verified_labels_are_fixed_and_learned_from(tmp_path):
+    # The last cluster is wholly mislabelled, so only a person's word can show what it is.
+    embeddings, cluster = blobs([80, 80, 80, 60])
+    labels = np.where(cluster == 3, 0, cluster)
+    assert set(audited(embeddings, labels).verdict[240:]) == {"keep"}
+    lines = ["id,label,decision", "0,,unknown", "1,2,", *(f"{row},1," for row in range(240, 285))]
+    (tmp_path / "d.csv").write_text("\n".join(lines))
+    found = audited(embeddings, labels, verified=tmp_path / "d.csv")
+    assert (found.verdict[0], found.p_unknown[0], found.suggested_label[1], found.p_wrong[1]) == ("unknown", 1, "2", 1)
+    assert set(found.suggested_label[285:]) == {"1"}
+
+
+def test_a_row_without_a_label_gets_a_suggestion():
+    embeddings, truth = blobs([100, 100, 101])
+    with pytest.warns(DataWarning, match="without a label"):
+        found = audited(embeddings, np.r_[np.array(list("abc"))[truth[:-1]], [""]])
+    assert (found.verdict[-1], found.suggested_label[-1]) == ("unsure", "c")
+
+
+def test_memory_stays_far_below_that_of_all_pairs():
+    embeddings, truth = blobs([2000] * 10)
+    tracemalloc.start()
+    found = audited(embeddings, flipped(truth, 4, 10))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found.summary["verdicts"]["relabel"] == pytest.approx(5000, abs=20)
+    assert peak < len(truth) ** 2 / 4

@@ -1,0 +1,74 @@
+import os
+import shutil
+
+import jax
+import numpy as np
+import pytest
+
+from lnl_jax import InputError
+from lnl_jax.models import ModelConfig, build_model, layers, weights
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "features"), [("cnn7", 652_722, 512), ("preact_resnet18", 11_171_274, 512)]
+)
+def test_sizes(name, parameters, features):
+    model = build_model(ModelConfig(name), 10)
+    outputs, variables = jax.eval_shape(
+        lambda: model.init_with_output(jax.random.key(0), np.zeros((2, 32, 32, 3)), False)
+    )
+    assert outputs["features"].shape == (2, features)
+    assert sum(leaf.size for leaf in jax.tree.leaves(variables["params"])) == parameters
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 2), (1, 3), (4, 3)])
+@pytest.mark.parametrize(("size", "stride"), [(3, 1), (3, 2), (1, 2), (7, 2)])
+def test_the_shortcut_for_tiny_maps_is_a_convolution(shape, size, stride):
+    rng = np.random.default_rng(0)
+    x, kernel = rng.normal(size=(2, *shape, 3)).astype("f"), rng.normal(size=(size, size, 3, 5)).astype("f")
+    padding, layout = [(size // 2, size // 2)] * 2, ("NHWC", "HWIO", "NHWC")
+    expected = jax.lax.conv_general_dilated(x, kernel, (stride, stride), padding, dimension_numbers=layout)
+    np.testing.assert_allclose(layers.conv_as_matmul(x, kernel, (stride, stride)), expected, atol=1e-4)
+
+
+# Sums over each quarter of the features, from timm 1.0.32 and transformers 5.27.1 on the same pattern.
+@pytest.mark.parametrize(
+    ("name", "side", "expected"),
+    [
+        ("resnet18", 32, [81.7985, 106.6907, 71.9975, 80.357]),
+        ("resnet18", 224, [87.6644, 109.6632, 98.6143, 112.5884]),
+        ("resnet50", 224, [215.3396, 213.7915, 216.653, 209.0014]),
+        ("dinov2-small", 224, [37.1701, 12.7824, -54.3403, 0.0927]),
+    ],
+)
+def test_pretrained_backbones_match_their_references(name, side, expected):
+    try:
+        folder = weights.locate(name)
+    except InputError:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip("huggingface.co cannot be reached")
+    y, x, c = np.mgrid[:side, :side, :3]
+    pattern = (127.5 + 127.5 * np.sin(x / (5 + 2 * c) + np.cos(y / (7 + c)) * 3)).astype(np.float32)
+    network = weights.architecture(folder)
+    with jax.default_matmul_precision("highest"):
+        features = jax.jit(network.apply, static_argnums=2)(
+            weights.load_variables(folder, network), pattern[None], False
+        )
+    np.testing.assert_allclose(features.reshape(4, -1).sum(1), expected, atol=5e-3)
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "cause"),
+    [
+        ("config.json", '{"model_type": "bert"}', "neither"),
+        ("config.json", "[", "not a model's config"),
+        ("config.json", '{"architecture": "resnet18"}', "does not match"),
+        ("model.safetensors", "junk", "cannot read"),
+    ],
+)
+def test_a_wrong_folder_of_weights_names_the_cause(backbone, tmp_path, file, content, cause):
+    folder = shutil.copytree(backbone, tmp_path / "copy")
+    (folder / file).write_text(content)
+    with pytest.raises(InputError, match=cause):
+        weights.load_variables(folder, weights.architecture(folder))

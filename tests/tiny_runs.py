@@ -1,0 +1,43 @@
+"""A tiny run of any method. As a script, it saves the final weights of several, for a test on other devices."""
+
+import sys
+
+import jax
+import numpy as np
+from helpers import blobs, flipped
+
+from lnl_jax import loop, methods
+from lnl_jax.config import Setup, override
+from lnl_jax.data.source import Source
+from lnl_jax.models import build_model
+
+SETTINGS = {
+    "model.name": "mlp",
+    "model.width": 16,
+    "train.epochs": 6,
+    "train.warmup": 0.5,
+    "train.batch_size": 16,
+    "train.learning_rate": 0.05,
+    "hambr.sampler.chains": 4,
+}
+INPUTS, TRUTH = blobs([33, 33, 31], features=8)
+LABELS = flipped(TRUTH, 4)
+
+
+def run(method, settings=(), *, state=None, change=lambda each: each, source=Source(INPUTS, LABELS, 3)):
+    setup = override(Setup(), SETTINGS | dict(settings))
+    recipe = methods.recipe(method, setup.train.budget, setup)
+    recipe = tuple(phase._replace(method=change(phase.method)) for phase in recipe)
+    model = build_model(setup.model, 3, recipe)
+    return list(loop.fit(recipe, model, source, setup.train, test=Source(INPUTS, TRUTH, 3), state=state))
+
+
+def final_weights(method, settings=()):
+    nets = run(method, settings)[-1].state.nets
+    return np.concatenate([leaf.ravel() for net in nets for leaf in jax.tree.leaves((net.params, net.stats))])
+
+
+if __name__ == "__main__":
+    uneven = run("ce", {"train.batch_size": 10})[-1].test_accuracy
+    found = {method: final_weights(method) for method in sys.argv[2:]}
+    np.savez(sys.argv[1], devices=jax.local_device_count(), uneven=uneven, **found)
