@@ -44,6 +44,7 @@ def test_decisions_go_from_keys_to_a_file_to_the_next_audit(page, tmp_path, back
     lnl_jax.audit(tmp_path / "photos", tmp_path / "audit", **options)
     page.goto((tmp_path / "audit/report.html").as_uri())
     assert page.locator("#given option").all_text_contents() == ["any", *sorted(NAMES)]
+    page.click("#chips [value=relabel]")
     assert page.locator(".current img").evaluate_all("all => all.map(each => each.naturalWidth)") == [32] * 9
 
     ids = []

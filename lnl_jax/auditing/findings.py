@@ -14,6 +14,7 @@ from lnl_jax.prepare import Embedded, Labelled
 FORMAT = 1
 VERDICTS = ("keep", "relabel", "unknown", "unsure", "unreadable")
 COLUMNS = ("id", "given_label", "verdict", "suggested_label", "p_wrong", "p_unknown")
+FLAG_FROM = 0.45  # a little under even odds: a missed error costs more than a needless look
 LEAST_P_UNKNOWN = 0.3
 
 
@@ -65,7 +66,7 @@ def _judge(known: Labelled, posterior: Posterior, conflicts: list[np.ndarray]) -
     verdict = np.select(
         [
             posterior.unjudged,
-            own >= 0.5,
+            own >= 1 - FLAG_FROM,
             (likeliest == classes) & (truth[:, -1] > LEAST_P_UNKNOWN),
             others.max(1) > 0.5,
         ],

@@ -28,9 +28,11 @@ def unescape(cell: str) -> str:
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     with files.replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(header)
-        writer.writerows(map(escape, row) for row in rows)
+        plain, quoting = csv.writer(file), csv.writer(file, quoting=csv.QUOTE_ALL)
+        plain.writerow(header)
+        for row in rows:
+            # Readers, ours too, drop a leading space unless it is quoted.
+            (quoting if "\0 " in "\0".join(["", *row]) else plain).writerow(map(escape, row))
 
 
 def _names(cells: Iterable[str]) -> list[str]:

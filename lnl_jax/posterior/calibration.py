@@ -7,16 +7,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 
-from lnl_jax.posterior.features import CHUNK
 
 # People err most on ambiguous images, where a wrong label looks like an error of the head. The likelihood is nearly
-# flat in `ambiguity`, so it earns this many nats a row for each unit: it rises until the labels object.
+# flat in the two numbers that say so. Each earns this many nats a row per unit, and so rises until the labels object.
 AMBIGUITY_REWARD = 0.015
+RESEMBLANCE_REWARD = 0.02  # times the labels' information
+UNKNOWN_REWARD = 0.1  # likewise
+SHIFT_COST = 0.001  # keeps the rewards from dragging the noise far from the matrix's
 VAGUENESS_COST = 0.05
 MAX_RESEMBLANCE = 0.12
-ROWS = 6000  # enough to fit eight numbers on
+CELLS = 1_000_000
 
 
 class Calibration(NamedTuple):
@@ -32,6 +34,8 @@ class Calibration(NamedTuple):
 
 LOWEST = Calibration(-1.0, 1.0, -12.0, 2.5, -6.0, -6.0, 0.0, 0.0)
 HIGHEST = Calibration(3.0, 12.0, 12.0, 30.0, 6.0, 2.0, 3.0, MAX_RESEMBLANCE)
+# Steps that change the likelihood about equally, without which the search stops short.
+UNITS = Calibration(1.0, 8.0, 12.0, 4.0, 8.0, 4.0, 8.0, 0.5)
 
 
 class Scores(NamedTuple):
@@ -43,7 +47,7 @@ class Noise(NamedTuple):
     matrix: np.ndarray  # [C, C]
     label_shares: np.ndarray  # [C]: also how rows of no class are labelled
     offsets: np.ndarray  # [outputs]
-    unknown_reward: float  # in nats
+    information: float  # the nats by which an embedding predicts its label better than the shares do
 
 
 def from_looks(numbers: Calibration, scores: Scores, offsets: np.ndarray, classes: int) -> tuple[Array, Array]:
@@ -56,8 +60,8 @@ def from_looks(numbers: Calibration, scores: Scores, offsets: np.ndarray, classe
     return known, 1 - (1 - clustered) * (1 - far)
 
 
-def _joint(numbers: Calibration, scores: Scores, labels: ArrayLike, noise: Noise) -> tuple[Array, Array]:
-    """P(class | embedding, some class), and P(true class, given label | embedding) as [B, C + 1]."""
+def _joint(numbers: Calibration, scores: Scores, labels: ArrayLike, noise: Noise) -> tuple[Array, Array, Array]:
+    """The results of `from_looks`, and P(true class, given label | embedding) as [B, C + 1]."""
     classes = len(noise.matrix)
     known, unknown = from_looks(numbers, scores, noise.offsets, classes)
     # The odds of label l against the true class c are the matrix's, times gain × (p_l / p_c)^resemblance.
@@ -67,47 +71,59 @@ def _joint(numbers: Calibration, scores: Scores, labels: ArrayLike, noise: Noise
     flips = noise.matrix - jnp.diag(kept)
     weights = kept * pull * own + gain * flips.T[labels] * jnp.sum(pull * own, 1, keepdims=True)
     inside = (1 - unknown[:, None]) * known * weights / (kept * pull + gain * (pull @ flips.T))
-    return known, jnp.column_stack([inside, unknown * jnp.asarray(noise.label_shares)[labels]]) + 1e-20
+    return known, unknown, jnp.column_stack([inside, unknown * jnp.asarray(noise.label_shares)[labels]]) + 1e-20
 
 
 @jax.jit
 @jax.value_and_grad
 def _misfit(values: Array, scores: Scores, labels: Array, noise: Noise) -> Array:
     numbers, usual = Calibration(*values), Calibration()
-    likelihood = jnp.log(_joint(numbers, scores, labels, noise)[1].sum(1)).mean()
+    _, unknown, joint = _joint(numbers, scores, labels, noise)
+    likelihood = jnp.log(joint.sum(1)).mean()
     # An even chance of no class for all rows explains labels as well as random flips do, and a head that hedges over
     # every class explains a cluster of no class. So a vague chance of no class is charged, and a firm one rewarded.
-    unknown = from_looks(numbers, scores, noise.offsets, len(noise.matrix))[1]
-    firmness = jnp.mean(noise.unknown_reward * unknown**2 - VAGUENESS_COST * unknown * (1 - unknown))
+    firmness = jnp.mean(UNKNOWN_REWARD * noise.information * unknown**2 - VAGUENESS_COST * unknown * (1 - unknown))
     # Weak priors, which matter only where few rows speak. Regularised heads are less sure than they should be.
     prior = (numbers.log_sharpness - 1.5) ** 2 / 2 + numbers.flip_shift**2 / 2 + numbers.unknown_shift**2 / 20
     prior += (numbers.fence - usual.fence) ** 2 + (numbers.far_log_odds - usual.far_log_odds) ** 2 / 8
-    return prior / len(labels) - likelihood - firmness - AMBIGUITY_REWARD * numbers.ambiguity
+    leaning = AMBIGUITY_REWARD * numbers.ambiguity + RESEMBLANCE_REWARD * noise.information * numbers.resemblance
+    leaning -= SHIFT_COST * numbers.flip_shift**2
+    return prior / len(labels) - likelihood - firmness - leaning
 
 
 def calibrate(start: Calibration, scores: Scores, labels: np.ndarray, noise: Noise, *, final: bool) -> Calibration:
     """Only the `final` fit may use `resemblance`: fed back into the noise matrix, it blames clean labels."""
     arrays = jax.device_put((scores, labels, noise))
+    units = np.array(UNITS)
 
-    def misfit(values: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = _misfit(values.astype(np.float32), *arrays)
-        return float(value), np.asarray(gradient, float)
+    def misfit(steps: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = _misfit((steps * units).astype(np.float32), *arrays)
+        return float(value), np.asarray(gradient) * units
 
-    bounds = list(zip(LOWEST, HIGHEST if final else HIGHEST._replace(resemblance=0.0), strict=True))
-    # A fit goes on from the last one, so only the final one must converge; small sets can afford to throughout.
-    options = {"maxfun": 100 if len(labels) < ROWS else 20 if final else 6, "ftol": 3e-6}
-    return Calibration(*minimize(misfit, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x.tolist())
+    # With few wrong labels there is no pattern to see, and the head's own errors would pass for one.
+    most = min(MAX_RESEMBLANCE, 2 * noise.label_shares @ (1 - np.diag(noise.matrix))) if final else 0.0
+    bounds = Bounds(LOWEST / units, HIGHEST._replace(resemblance=most) / units)
+    # A fit goes on from the last one, so only the final one must converge; small problems can afford to throughout.
+    options = {"maxfun": 60 if scores.logits.size < CELLS // 2 else 20 if final else 6, "ftol": 3e-6}
+    found = minimize(misfit, start / units, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    return Calibration(*(found.x * units).tolist())
+
+
+def rows_at_once(outputs: int) -> int:
+    """How many rows to fit the numbers on, and to score in one call."""
+    return int(np.clip(CELLS // outputs, 4000, 25_000))
 
 
 @jax.jit
 def _probabilities(numbers: Calibration, scores: Scores, labels: ArrayLike, noise: Noise) -> tuple[Array, Array]:
-    known, joint = _joint(numbers, scores, labels, noise)
+    known, _, joint = _joint(numbers, scores, labels, noise)
     return known, joint / joint.sum(1, keepdims=True)
 
 
 def probabilities(numbers: Calibration, scores: Scores, labels: np.ndarray, noise: Noise) -> list[np.ndarray]:
     """P(class | embedding, some class), [N, C], and the posterior that also weighs the given label, [N, C + 1]."""
-    count, size, classes = len(labels), min(CHUNK, len(labels)), len(noise.matrix)
+    count, classes = len(labels), len(noise.matrix)
+    size = min(count, rows_at_once(len(noise.offsets)))
     results = [np.empty((count, width), np.float32) for width in (classes, classes + 1)]
     for start in range(0, count, size):
         rows = slice(min(start, count - size), start + size)  # the last chunk overlaps, to keep one shape
@@ -115,3 +131,12 @@ def probabilities(numbers: Calibration, scores: Scores, labels: np.ndarray, nois
         for whole, part in zip(results, parts, strict=True):
             whole[rows] = part
     return results
+
+
+def compile_ahead(rows: int, fitted_rows: int, classes: int, outputs: int) -> None:
+    """Compile for these sizes. That takes a fifth of an audit but only one core, so a spare thread can do it."""
+    noise = Noise(np.eye(classes, dtype="f"), np.ones(classes, "f"), np.ones(outputs, "f"), 0.0)
+    for function, numbers, size in ((_misfit, np.ones(len(LOWEST), "f"), fitted_rows), (_probabilities, LOWEST, rows)):
+        size = min(size, rows_at_once(outputs))
+        scores = Scores(np.zeros((size, outputs), "f"), np.zeros(size, "f"))
+        function.lower(numbers, scores, scores.novelty.astype(np.int32), noise).compile()

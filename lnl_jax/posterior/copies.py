@@ -17,8 +17,8 @@ def copy_groups(lifted: np.ndarray) -> np.ndarray:
     """
     count, dimensions = lifted.shape
     rng = np.random.default_rng(0)
-    as_bytes = np.ascontiguousarray(lifted).view(f"V{lifted.itemsize * dimensions}")[:, 0]
-    _, distinct, group = np.unique(as_bytes, return_index=True, return_inverse=True)
+    hashes = np.einsum("nd,d->n", lifted.view(np.uint32), rng.integers(2**64, size=dimensions, dtype=np.uint64))
+    _, distinct, group = np.unique(hashes, return_index=True, return_inverse=True)
     if dimensions < 32 or len(distinct) < 20:  # too few of either for closeness to mean anything
         return group
     sketch = (lifted @ rng.standard_normal((dimensions, SKETCH), np.float32))[distinct]

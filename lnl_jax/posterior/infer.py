@@ -1,6 +1,7 @@
 """Alternates cross-fitted heads with an estimate of the noise. docs/how-it-works.md describes the model."""
 
 from collections.abc import Callable
+from threading import Thread
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,6 @@ FITS = ROUNDS + 2
 FEWEST_TO_JUDGE = 5
 # Heads in training explain a row as of no class unless its label gains this share of the usual information.
 UNKNOWN_BAR = 0.3
-UNKNOWN_REWARD = 0.1  # the same when calibrating
 
 
 class Posterior(NamedTuple):
@@ -93,6 +93,8 @@ def infer(
     clusters = int(np.clip(round(0.3 * classes), 2, 64))
     shares = ((np.bincount(labels, minlength=classes) + 0.5) / (count + classes / 2)).astype(np.float32)
     offsets = np.log(np.r_[shares, np.full(clusters, 0.2 / clusters, np.float32)])
+    compiling = Thread(target=calibration.compile_ahead, args=(count, len(distinct), classes, len(offsets)))
+    compiling.start()
     heads = CrossFit(whitening(lifted), folds, offsets, whitening.penalty)
     del lifted
     # What is seen of a row: its label; or, for certain, one output or any output of no class.
@@ -120,10 +122,11 @@ def infer(
         seeded[odd] = 2 * classes + _cluster(rng, heads.features[odd], clusters)
     refit(matrix, unknown_weight, seeded)
 
-    numbers, some = Calibration(), rng.permutation(distinct)[: calibration.ROWS]
+    compiling.join()
+    numbers, some = Calibration(), rng.permutation(distinct)[: calibration.rows_at_once(len(offsets))]
     for round_ in range(ROUNDS):
         logits = refit(matrix, unknown_weight, seen)
-        noise = Noise(matrix.astype(np.float32), shares, offsets, UNKNOWN_REWARD * information)
+        noise = Noise(matrix.astype(np.float32), shares, offsets, information)
         few = Scores(logits[some], novelty[some])
         numbers = calibration.calibrate(numbers, few, labels[some], noise, final=round_ == ROUNDS - 1)
         known, truth = calibration.probabilities(numbers, Scores(logits, novelty), labels, noise)
