@@ -14,6 +14,7 @@ from jax import Array
 
 Tree = Any
 Memory = dict[str, Any]
+Sweep = Mapping[str, Any]  # the outputs on the whole training set, as [nets, N, ...]
 
 EMBEDDING_SIZE = 128
 
@@ -59,7 +60,7 @@ class Outputs(NamedTuple):
 
 
 class Rows(NamedTuple):
-    index: Array
+    indices: Array
     label: Array
     verified: Array
     valid: Array  # False for filler, which must not reach the loss
@@ -90,7 +91,7 @@ class Method(NamedTuple):
     """`plan` runs once an epoch, and `loss` once a step, on the whole batch whatever the number of devices."""
 
     layout: Layout
-    plan: Callable[[Array, Memory, dict[str, Array], Labels], Plan]  # key, memory, sweep as [nets, N, ...], labels
+    plan: Callable[[Array, Memory, Sweep, Labels], Plan]
     loss: Callable[[Array, Tree, Memory, dict[str, Rows], Context], tuple[Array, Aux]]  # key, params, ...
     init: Callable[[Labels], Memory] = lambda labels: {}
     selections: Callable[[Memory], dict[str, Array]] = lambda memory: {}  # bool[nets, N], for reports

@@ -83,8 +83,11 @@ def _fill(
 
 def embed(
     pictures: Sequence[Picture], folder: Path, size: int, *, quiet: bool = False
-) -> tuple[np.ndarray, dict[int, str]]:
-    """Embeddings from the backbone in `folder`, and the reason for each unreadable row, which is left as NaN."""
+) -> tuple[np.ndarray, dict[int, str], str]:
+    """Embeddings from the backbone in `folder`, the reason for each unreadable row, and a fingerprint.
+
+    Unreadable rows are NaN. The fingerprint is of the images and the backbone, so it is the same on any hardware.
+    """
     require(28 <= size <= 1024, f"the image size must be from 28 to 1024, not {size}")
     identity = b"".join(_digest(folder / name) or b"" for name in (weights.CONFIG, weights.WEIGHTS))
     path = cache_folder() / f"{hashlib.sha256(identity).hexdigest()[:16]}-{size}px-v{PREPROCESSING}.sqlite"
@@ -107,4 +110,4 @@ def embed(
             f"cannot use the cache {path} ({error}); delete it, or set LNL_CACHE to another folder"
         ) from error
     assert embeddings is not None
-    return embeddings, problems
+    return embeddings, problems, hashlib.sha256(b"".join([path.name.encode(), *filter(None, keys)])).hexdigest()

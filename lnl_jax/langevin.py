@@ -1,8 +1,7 @@
 """Underdamped Langevin chains on the unit sphere, for any energy (HamBR Eq. 6-9)."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import chex
 import jax
@@ -62,7 +61,6 @@ def chain(
     return jax.tree.map(lambda head, tail: jnp.concatenate([head[None], tail]), first, later)
 
 
-def chains(key: Array, energy: Energy, starts: Array, **options: ArrayLike | None) -> Path:
+def chains(key: Array, energy: Energy, starts: Array, **options: Any) -> Path:
     """Independent chains from `starts`, [M, d], with the options of `chain`. The arrays are [M, steps + 1, d]."""
-    run = partial(chain, **options)  # type: ignore[arg-type]
-    return jax.vmap(lambda key, start: run(key, energy, start))(jax.random.split(key, len(starts)), starts)
+    return jax.vmap(lambda key, start: chain(key, energy, start, **options))(jax.random.split(key, len(starts)), starts)

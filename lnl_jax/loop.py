@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -53,10 +53,11 @@ def initial_state(
     for number in range(recipe[0].method.layout.nets):
         params, stats = initialize(jax.random.fold_in(key, number), model, source.inputs.shape[1:])
         nets.append(Net(params, stats, jax.jit(optimizers.direction(train).init)(params)))
-    labels, memory = labels_of(source), {}
+    labels = labels_of(source)
+    memory: Memory = {}
     for phase in recipe:
         memory |= phase.method.init(labels)
-    return State(*parallel.to_host((tuple(nets), memory)), epoch=0)
+    return State(parallel.to_host(tuple(nets)), parallel.to_host(memory), epoch=0)
 
 
 class _Compiler:
@@ -137,6 +138,47 @@ def _checked(metrics: Tree, epoch: int) -> dict[str, float]:
     return values
 
 
+class _EpochLog:
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock, self._ticks = clock, [clock()]
+        self._metrics: list[dict[str, float]] = []
+
+    def note(
+        self, on_step: Callable[[float], object], start: float, stride: float, done: int, metrics: dict[str, float]
+    ) -> None:
+        self._metrics.append(metrics)
+        self._ticks.append(self._clock())
+        on_step(start + done * stride)
+
+    def means(self) -> dict[str, float]:
+        return {name: float(np.mean([step[name] for step in self._metrics])) for name in self._metrics[0]}
+
+    def seconds_per_step(self) -> float:
+        return float(np.median(np.diff(self._ticks)))
+
+
+def _train_pass(
+    step: Callable[..., Tree],
+    learners: tuple[Net, ...],
+    shared: Shared,
+    rows: Iterator[dict[str, Rows]],
+    steps: int,
+    on_done: Callable[[int, dict[str, float]], None],
+) -> tuple[tuple[Net, ...], Memory]:
+    """One pass of `learners`, from the start of the epoch in `shared`. `on_done` gets each step's metrics."""
+    epoch, memory, pending = int(shared.epoch), shared.memory, None
+    for number, shards in enumerate(rows):
+        now = shared._replace(memory=memory, step=np.int32(number), epoch=np.float32(epoch + number / steps))
+        learners, changed, metrics = step(learners, now, shards)
+        memory = memory | changed
+        # Waiting one step behind keeps the devices busy; a long queue of collectives deadlocks on CPUs.
+        if pending:
+            on_done(number, _checked(pending, epoch))
+        pending = metrics
+    on_done(steps, _checked(pending, epoch))
+    return learners, memory
+
+
 def fit(
     recipe: Recipe,
     model: Classifier,
@@ -147,7 +189,7 @@ def fit(
     test: Source | None = None,
     seed: int = 0,
     state: State | None = None,
-    on_step: Callable[[float], None] = lambda epoch: None,
+    on_step: Callable[[float], object] = lambda epoch: None,
 ) -> Iterator[Report]:
     """Run `recipe` on all local devices, from `state` if given, and yield a report after each epoch.
 
@@ -177,31 +219,19 @@ def fit(
         if method.loss not in steps_by_loss:
             steps_by_loss[method.loss] = compiler.once(train_step(method, model, train, augmentation))
         turns = [[net] for net in range(layout.nets)] if layout.turns else [list(range(layout.nets))]
-        seen: list[dict[str, float]] = []
-        step_seconds = []
+        log = _EpochLog(compiler.clock)
         for turn, numbers in enumerate(turns):
-            learners = tuple(nets[net] for net in numbers)
             peers = tuple(nets[net] for net in range(layout.nets) if net not in numbers)
+            shared = Shared(peers, memory, key, np.array(numbers, np.int32), 0, epoch)
             steps, rows = _batches((seed, epoch), method, plan, numbers[0], source, train.batch_size)
-            pending, ticks = None, [compiler.clock()]
-            for step, shards in enumerate(rows):
-                progress = np.float32(epoch + step / steps)
-                shared = Shared(peers, memory, key, *map(np.int32, (numbers, step)), progress)  # type: ignore[call-arg,arg-type]
-                learners, changed, metrics = steps_by_loss[method.loss](learners, shared, shards)
-                memory = memory | changed
-                # Waiting one step behind keeps the devices busy; a long queue of collectives deadlocks on CPUs.
-                if pending:
-                    seen.append(_checked(pending, epoch))
-                    ticks.append(compiler.clock())
-                pending = metrics
-                on_step(epoch + (turn + (step + 1) / steps) / len(turns))
-            seen.append(_checked(pending, epoch))
-            step_seconds.extend(np.diff([*ticks, compiler.clock()]))
+            note = partial(log.note, on_step, epoch + turn / len(turns), 1 / len(turns) / steps)
+            learners = tuple(nets[net] for net in numbers)
+            learners, memory = _train_pass(steps_by_loss[method.loss], learners, shared, rows, steps, note)
             trained = dict(zip(numbers, learners, strict=True))
             nets = tuple(trained.get(number, net) for number, net in enumerate(nets))
         seconds = compiler.clock() - started
 
-        state = State(*parallel.to_host((nets, memory)), epoch=epoch + 1)
+        state = State(parallel.to_host(nets), parallel.to_host(memory), epoch + 1)
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state.nets)):
             raise FloatingPointError(f"the weights became non-finite in epoch {epoch + 1}; try a lower learning rate")
         accuracy = None
@@ -211,9 +241,9 @@ def fit(
         yield Report(
             state=state,
             phase=name,
-            metrics={each: float(np.mean([step[each] for step in seen])) for each in seen[0]},
+            metrics=log.means(),
             selections=parallel.to_host(method.selections(state.memory)),
             test_accuracy=accuracy,
             seconds=seconds,
-            seconds_per_step=float(np.median(step_seconds)),
+            seconds_per_step=log.seconds_per_step(),
         )

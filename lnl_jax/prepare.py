@@ -20,6 +20,7 @@ DEFAULT_IMAGE_SIZE = 224
 class Embedded:
     embeddings: np.ndarray  # of every row; those in `problems` hold nothing useful
     problems: dict[int, str]
+    images_fingerprint: str | None
 
     @property
     def readable(self) -> np.ndarray:
@@ -55,14 +56,14 @@ def check(data: Dataset, verified: str | Path | None, seed: int) -> tuple[dict[s
 
 def embed_rows(data: Dataset, backbone: str | Path, image_size: int, *, quiet: bool) -> Embedded:
     """The dataset's own embeddings if it has them, and else those of its images."""
-    embeddings, problems = data.embeddings, dict(data.problems)
+    embeddings, problems, made_from = data.embeddings, dict(data.problems), None
     if embeddings is None:
         # Importing Flax takes a good part of an audit of ready-made embeddings.
         from lnl_jax.embed import embed
         from lnl_jax.models.weights import locate
 
         assert data.pictures is not None
-        embeddings, unreadable = embed(data.pictures, locate(str(backbone)), image_size, quiet=quiet)
+        embeddings, unreadable, made_from = embed(data.pictures, locate(str(backbone)), image_size, quiet=quiet)
         problems |= unreadable
     for row in np.flatnonzero(~np.isfinite(embeddings).all(1)).tolist():
         problems.setdefault(row, "its embedding holds NaN or infinity")
@@ -70,7 +71,7 @@ def embed_rows(data: Dataset, backbone: str | Path, image_size: int, *, quiet: b
     problems = dict(sorted(problems.items()))
     if problems:
         warn(f"unreadable, and left out: {listed(f'{data.ids[row]}: {reason}' for row, reason in problems.items())}")
-    return Embedded(embeddings, problems)
+    return Embedded(embeddings, problems, made_from)
 
 
 def label_rows(data: Dataset, embedded: Embedded, decisions: dict[str, str]) -> Labelled:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 from jax import Array
@@ -26,9 +26,9 @@ class Shared(NamedTuple):
     peers: tuple[Net, ...]
     memory: Memory
     key: Array
-    numbers: Array  # the learners' net numbers: data, so that every turn shares one trace
-    step: Array
-    epoch: Array
+    numbers: Any  # the learners' net numbers: data, so that every turn shares one trace
+    step: Any
+    epoch: Any
 
 
 def train_step(
@@ -39,7 +39,7 @@ def train_step(
     def with_views(key: Array, rows: Rows, kinds: tuple[str, ...]) -> Rows:
         # Keys follow a row's place in the whole batch, so views do not depend on the number of devices.
         def draw(number: int, kind: str) -> Array:
-            keys = jax.random.split(jax.random.fold_in(key, number), len(rows.index) * jax.lax.axis_size(parallel.AXIS))
+            keys = jax.random.split(jax.random.fold_in(key, number), len(rows.indices) * jax.local_device_count())
             one = partial(augment.view, kind=kind, config=augmentation)
             return jax.vmap(one)(parallel.own_share(keys), rows.views[0])
 

@@ -34,6 +34,14 @@ def _test_source(
     return Source(net_inputs(test, embedded.embeddings, rows, scorer, side), labels, len(names))
 
 
+def _content(data: Dataset | None, embedded: prepare.Embedded | None) -> list[np.ndarray]:
+    """What a resumed run must find unchanged."""
+    if data is None or embedded is None:
+        return []
+    made_from = embedded.images_fingerprint
+    return [np.array(data.labels), np.array([made_from]) if made_from else embedded.embeddings]
+
+
 def _setup(data: Dataset, method: str, seed: int, tuned: Path | None, settings: Mapping[str, Any]) -> Setup:
     setup = override(presets.for_own_data(len(data), tuned), {"method": method, "seed": seed, **settings})
     require(
@@ -92,7 +100,7 @@ def train(
         rows,
         _test_source(held_out, tested, names, found.scorer, side) if held_out and tested else None,
         folder,
-        data_fingerprint=fingerprint(known.embeddings, known.labels, known.verified, np.array(names)),
+        data_fingerprint=fingerprint(known.verified, *_content(data, embedded), *_content(held_out, tested)),
         memory=beliefs(found.truth[used], labels) if setup.method.startswith("auto") else None,
         quiet=quiet,
     ) as run:

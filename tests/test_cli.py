@@ -156,6 +156,9 @@ def test_an_npz_goes_from_audit_to_training_with_its_test_split(tmp_path):
     lnl("train", tmp_path / "audit/labels.csv", "--out", tmp_path / "model")
     result = json.loads((tmp_path / "model/result.json").read_text())
     assert (result["test_accuracy"], result["distrusted"]) == (1, 0)
+    other_test = dict(zip(("embeddings", "labels"), blobs([5] * 3, seed=2), strict=True))
+    with pytest.raises(lnl_jax.InputError, match="holds another run"):  # and not the old split's accuracy
+        lnl_jax.train(tmp_path / "audit/labels.csv", tmp_path / "model", test=other_test, quiet=True)
 
 
 @pytest.mark.parametrize("method", ["auto", "hambr", "rss_mgm"])

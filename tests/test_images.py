@@ -81,9 +81,9 @@ def test_the_cache_survives_an_interruption_and_notices_an_edit(tmp_path, backbo
         embed.embed(paths, backbone, 28, quiet=True)
     opened.clear()
     stop_at.clear()
-    first, _ = embed.embed(paths, backbone, 28, quiet=True)
+    first = embed.embed(paths, backbone, 28, quiet=True)[0]
     assert sorted(opened) == sorted(paths[32:])
     swatch(rng, 1).save(paths[3])
-    second, _ = embed.embed(paths, backbone, 28, quiet=True)
+    second = embed.embed(paths, backbone, 28, quiet=True)[0]
     assert opened[8:] == [paths[3]]
     assert np.flatnonzero((first != second).any(1)).tolist() == [3]

@@ -41,7 +41,8 @@ def _thumbnail(picture: images.Picture, side: int) -> str:
 
 def _thumbnails(data: Dataset, rows: list[int], quiet: bool) -> dict[int, str]:
     """Thumbnails for `rows`, in that order, until the page is as large as it should get."""
-    pictures, made, spent = data.pictures, {}, 0
+    made: dict[int, str] = {}
+    pictures, spent = data.pictures, 0
     if pictures is None:
         return {}
     side = 224 if len(data) <= 3000 else 128

@@ -2,6 +2,7 @@
 
 import io
 import os
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -13,6 +14,8 @@ from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 FORMATS = ["JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF", "PPM", "JPEG2000", "ICO"]
 MAX_PIXELS = 160_000_000
 BACKGROUND = "white"
+
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is the limit here
 
 Picture = str | np.ndarray  # a path, or uint8[H, W, 3]
 Item = TypeVar("Item")

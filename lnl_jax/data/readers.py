@@ -56,7 +56,7 @@ def _from_arrays(arrays: dict[str, np.ndarray], *, labelled: bool, prefix: str =
     check_rows(count)
     pictures: Any = inputs
     if inputs.ndim == 2:
-        pictures = npz.as_images(arrays["images"], "images") if "images" in arrays and not prefix else None
+        pictures = npz.as_images(arrays[name], name) if (name := f"{prefix}images") in arrays else None
         require(pictures is None or len(pictures) == count, "images and embeddings differ in their number of rows")
     test = None
     if labelled and not prefix and "test_labels" in arrays:

@@ -68,7 +68,8 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
         header = _names(next(reader))
         for name in required:
             require(header.count(name.strip().casefold()) == 1, f"{path} has more than one column {name!r}")
-        places = {name: header.index(*_names([name])) for name in (*required, *optional) if _names([name])[0] in header}
+        wanted = dict(zip((*required, *optional), _names((*required, *optional)), strict=True))
+        places = {name: header.index(plain) for name, plain in wanted.items() if plain in header}
         rows = []
         for cells in reader:
             last_line = reader.line_num

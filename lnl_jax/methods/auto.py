@@ -21,6 +21,7 @@ from lnl_jax.base import (
     Recipe,
     Rows,
     Stream,
+    Sweep,
     Tree,
     masked_mean,
 )
@@ -52,7 +53,7 @@ def auto(budget: Budget, config: AutoConfig = AutoConfig(), warmup: GCEConfig = 
         blank = np.zeros((len(labels.given), labels.classes + 1), np.float32)
         return beliefs(blank, np.asarray(labels.given))
 
-    def judge(key: Array, memory: Memory, sweep: dict[str, Array], labels: Labels) -> Plan:
+    def judge(key: Array, memory: Memory, sweep: Sweep, labels: Labels) -> Plan:
         plan = every_row(key, memory, sweep, labels)
         if memory["shares"].any():  # the caller brought the posterior
             return plan
@@ -69,7 +70,7 @@ def auto(budget: Budget, config: AutoConfig = AutoConfig(), warmup: GCEConfig = 
     def loss(key: Array, params: Tree, memory: Memory, batch: dict[str, Rows], context: Context) -> tuple[Array, Aux]:
         rows = batch["all"]
         # A row's targets sum to its chance of having a class, so rows of no class carry no weight.
-        targets = memory["targets"][rows.index]
+        targets = memory["targets"][rows.indices]
         targets = targets.sum(1, keepdims=True) * mixmatch.sharpen(targets, config.sharpening)
         inputs, targets = mixmatch.mixup(key, rows.views[0], targets, rows.valid, alpha=config.mixup_alpha)
         outputs = context.forward(params, 0, inputs)

@@ -21,6 +21,7 @@ from lnl_jax.base import (
     Recipe,
     Rows,
     Stream,
+    Sweep,
     Tree,
     masked_mean,
 )
@@ -74,13 +75,13 @@ def _co_training(budget: Budget, config: DivideMixConfig, divider: Divider, exte
         clean = jnp.ones((NETS, len(labels.given)), bool)
         return divider.init(NETS, labels) | {"clean": clean, "prior": prior / prior.sum()}
 
-    def plan(key: Array, memory: Memory, sweep: dict[str, Array], labels: Labels) -> Plan:
+    def plan(key: Array, memory: Memory, sweep: Sweep, labels: Labels) -> Plan:
         history, clean, alerts = divider.divide(memory, sweep["logits"], labels)
         return Plan({divider.name: history, "clean": clean}, {"clean": clean, "noisy": ~clean}, clean.sum(1), alerts)
 
     def loss(key: Array, params: Tree, memory: Memory, batch: dict[str, Rows], context: Context) -> tuple[Array, Aux]:
         clean, noisy, [(_, net)] = batch["clean"], batch["noisy"], context.learners
-        weight = memory[divider.name][net, 0, clean.index]
+        weight = memory[divider.name][net, 0, clean.indices]
         targets, stats = _targets(params, clean, noisy, weight, context, config.sharpening)
         valid = jnp.concatenate([clean.valid, clean.valid, noisy.valid, noisy.valid])
         labelled = jnp.arange(len(valid)) < 2 * len(clean.valid)

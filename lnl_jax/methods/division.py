@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from lnl_jax import gmm, losses, selection
-from lnl_jax.base import Budget, Labels, Memory, Method, Plan, Recipe, revise
+from lnl_jax.base import Budget, Labels, Memory, Method, Plan, Recipe, Sweep, revise
 
 
 class Division(NamedTuple):
@@ -58,7 +58,7 @@ class Divider:
         """Also record the last warm-up epochs, so that the window is full when selection starts."""
 
         def recording(method: Method) -> Method:
-            def plan(key: Array, memory: Memory, sweep: dict[str, Array], labels: Labels) -> Plan:
+            def plan(key: Array, memory: Memory, sweep: Sweep, labels: Labels) -> Plan:
                 host = method.plan(key, memory, sweep, labels)
                 history = self.divide(memory, sweep["logits"], labels).history
                 return host._replace(memory=host.memory | {self.name: history})

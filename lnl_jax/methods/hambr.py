@@ -21,6 +21,7 @@ from lnl_jax.base import (
     Recipe,
     Rows,
     Stream,
+    Sweep,
     Tree,
     masked_mean,
     revise,
@@ -57,7 +58,7 @@ def _geometry(key: Array, bank: Bank, config: SamplerConfig) -> dict[str, Array]
 
 def _redraw(key: Array, own: Memory, rows: Rows, embeddings: Array, config: SamplerConfig) -> Memory:
     """Write a batch's embeddings into one net's bank, and run the chains again."""
-    slots = jnp.where(rows.valid, own["slots"][rows.index], own["weights"].shape[1])
+    slots = jnp.where(rows.valid, own["slots"][rows.indices], own["weights"].shape[1])
     keys = own["keys"].at[rows.label, slots].set(jax.lax.stop_gradient(embeddings), mode="drop")
     return own | {"keys": keys} | _geometry(key, Bank(keys, own["weights"]), config)
 
@@ -79,7 +80,7 @@ def _wrap(host: Method, divider: Divider, config: HamBRConfig) -> Method:
         own = jax.tree.map(lambda shape: jnp.zeros((nets, *shape.shape), shape.dtype), shapes)
         return host.init(labels) | divider.init(nets, labels) | {"hambr": own}
 
-    def plan(key: Array, memory: Memory, sweep: dict[str, Array], labels: Labels) -> Plan:
+    def plan(key: Array, memory: Memory, sweep: Sweep, labels: Labels) -> Plan:
         inner = host.plan(key, memory, sweep, labels)
         history, support, alerts = divider.divide(memory, sweep["logits"], labels)
         # Each net's bank is in its own embedding: the two spaces are unrelated.

@@ -139,7 +139,7 @@ def rss_mgm(budget: Budget, config: RSSMGMConfig = RSSMGMConfig()) -> Recipe:
         terms = loss_terms(weak, strong, rows.label, subsets, rows.valid, config)
         total = terms["labelled"] + config.relabel_weight * terms["relabelled"]
         total += config.consistency_weight * terms["consistency"]
-        where = jnp.where(rows.valid, rows.index, memory["split"].shape[1])
+        where = jnp.where(rows.valid, rows.indices, memory["split"].shape[1])
         changed = {"split": memory["split"].at[:, where].set(jnp.stack(subsets), mode="drop")}
         return total, Aux((outputs.stats,), changed, terms)
 

@@ -20,6 +20,7 @@ from lnl_jax.base import (
     Recipe,
     Rows,
     Stream,
+    Sweep,
     Tree,
     masked_mean,
 )
@@ -34,8 +35,8 @@ class GCEConfig:
     ramp: bool = True  # raise q from 0 over the warm-up epochs
 
 
-def plan_all_rows(nets: int) -> Callable[[Array, Memory, dict[str, Array], Labels], Plan]:
-    def plan(key: Array, memory: Memory, sweep: dict[str, Array], labels: Labels) -> Plan:
+def plan_all_rows(nets: int) -> Callable[[Array, Memory, Sweep, Labels], Plan]:
+    def plan(key: Array, memory: Memory, sweep: Sweep, labels: Labels) -> Plan:
         rows = len(labels.given)
         return Plan({}, {"all": jnp.ones((nets, rows), bool)}, jnp.full(nets, rows))
 

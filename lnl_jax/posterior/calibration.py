@@ -9,7 +9,6 @@ from jax import Array
 from jax.typing import ArrayLike
 from scipy.optimize import Bounds, minimize
 
-
 # People err most on ambiguous images, where a wrong label looks like an error of the head. The likelihood is nearly
 # flat in the two numbers that say so. Each earns this many nats a row per unit, and so rises until the labels object.
 AMBIGUITY_REWARD = 0.015
