@@ -1,6 +1,7 @@
 """Errors that a user can fix, and how the command lines report them."""
 
 import difflib
+import io
 import sys
 import warnings
 from collections.abc import Callable, Collection
@@ -34,6 +35,8 @@ def require_known(kind: str, name: str, valid: Collection[str]) -> None:
 
 def exit_code(command: Callable[[], None]) -> int:
     """Run a command line's job. What a user can fix becomes one line on stderr, not a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a class name may not fit the terminal's encoding
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)

@@ -92,14 +92,11 @@ def test_cleanlab_reads_its_export(project):
 
 def test_the_fiftyone_export_points_at_every_readable_image(project):
     folder, truth = project
-    paths, labels = (
-        json.loads((folder / "audit/fiftyone" / name).read_text()) for name in ("data.json", "labels.json")
-    )
-    assert len(paths) == len(truth)
-    for key, path in paths.items():
-        label = labels["labels"][key]
-        assert (folder / "audit/fiftyone" / path).samefile(folder / "photos" / label["attributes"]["audit_id"])
-        assert label["label"] in labels["classes"] and "." not in key
+    export = json.loads((folder / "audit/fiftyone/labels.json").read_text())
+    assert (folder / "audit/fiftyone/data").is_dir()  # FiftyOne refuses a dataset without it
+    expected = {str((folder / "photos" / name).resolve()): name.split("/")[0] for name in truth}
+    assert {path: entry["label"] for path, entry in export["labels"].items()} == expected
+    assert export["classes"] == sorted(NAMES)
 
 
 def test_a_model_is_self_contained_and_predicts_by_name(project, tmp_path):

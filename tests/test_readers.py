@@ -80,6 +80,12 @@ def test_a_csv_reads_the_same_however_it_was_saved(tmp_path, text):
     assert data.pictures == [str(tmp_path / "a.png"), str(tmp_path / "in/b.png")]
 
 
+def test_both_spellings_of_an_accent_are_one_name(tmp_path):
+    data = read_text(tmp_path, "path,label\na.png,cr\u00e8me\nin/b.png,cre\u0300me")
+    (tmp_path / "d.csv").write_text("id,label\na.png,cre\u0300me", "utf-8")
+    assert {*data.labels, *read_decisions(tmp_path / "d.csv", data).values()} == {"cr\u00e8me"}
+
+
 def test_csv_options(tmp_path):
     text = "file,kind\n..\\a.png,Cat\nb.png,cat\nb.png,cat"
     data = read_text(tmp_path, text, path="file", label="kind", root=tmp_path / "in", label_case="merge")

@@ -59,23 +59,23 @@ def write_cleanlab(path: Path, data: Dataset, known: Labelled, found: Findings) 
 def write_fiftyone(folder: Path, data: Dataset, known: Labelled, found: Findings) -> None:
     """A FiftyOneImageClassificationDataset. Images held in arrays are written out, since FiftyOne needs files."""
     assert data.pictures is not None
-    folder.mkdir(exist_ok=True)
-    spell, paths, labels = path_writer(folder), {}, {}
-    for row in known.rows.tolist():
-        key, picture = f"row{row:07d}", data.pictures[row]  # FiftyOne sorts keys, and cuts them at a dot
+    # Absolute paths as keys: FiftyOne ignores a data.json unless told of it, and wants this folder even if empty.
+    (folder / "data").mkdir(parents=True, exist_ok=True)
+    labels = {}
+    for row in known.rows[
+        np.argsort(found.p_wrong[known.rows])
+    ].tolist():  # of a file listed twice, the worse row stays
+        picture = data.pictures[row]
         if not isinstance(picture, str):
-            (folder / "images").mkdir(exist_ok=True)
-            images.decode(picture).save(picture := str(folder / "images" / f"{key}.png"))
-        paths[key] = spell(picture)
+            images.decode(picture).save(picture := str(folder / "data" / f"{row:07d}.png"))
         attributes = {
             name: getattr(found, name)[row] for name in ("verdict", "suggested_label", "p_wrong", "p_unknown")
         }
-        labels[key] = {
+        labels[os.path.realpath(picture)] = {
             "label": found.given_label[row] or found.suggested_label[row],
             "confidence": 1 - found.p_wrong[row],
             "attributes": attributes | {"audit_id": data.ids[row], "row": row},
         }
-    files.write_json(folder / "data.json", paths)
     files.write_json(folder / "labels.json", {"classes": known.class_names, "labels": labels})
 
 

@@ -37,8 +37,9 @@ def layout(lifted: np.ndarray, probabilities: np.ndarray) -> tuple[np.ndarray, n
     residuals = sample(lifted, 4000) - means[sample(nearest, 4000)]
     plane = _plane(residuals - residuals.mean(0))
     offsets = lifted @ plane - (means @ plane)[nearest]
-    offsets -= offsets.mean(0)
+    offsets = (offsets - offsets.mean(0)) / (offsets.std(0) + 1e-9)
+    offsets /= np.sqrt(4 + np.square(offsets).sum(1, keepdims=True))  # into the unit disc
     weights = probabilities**3
-    places = weights @ anchors / weights.sum(1, keepdims=True) + 0.3 * np.tanh(offsets / (2 * offsets.std(0) + 1e-9))
+    places = weights @ anchors / weights.sum(1, keepdims=True) + 0.45 * offsets
     low, span = anchors.min(0) - 0.5, np.ptp(anchors, axis=0) + 1
     return (places - low) / span, (anchors - low) / span

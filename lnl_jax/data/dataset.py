@@ -1,6 +1,7 @@
 """A user's data as read from disk: rows with their ids and label names, and the limits on its size."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -52,6 +53,11 @@ def class_names(labels: Iterable[str], rows: int) -> list[str]:
         f"{rows:,} rows times {len(names):,} classes is over the limit of {MAX_ROWS_TIMES_CLASSES:,}",
     )
     return sorted(names, key=int) if all(re.fullmatch(r"-?[0-9]{1,18}", name) for name in names) else names
+
+
+def canonical(name: str) -> str:
+    """One spelling of accented letters, which macOS and other systems store differently."""
+    return unicodedata.normalize("NFC", name)
 
 
 def listed(names: Iterable[str], most: int = 5) -> str:

@@ -1,32 +1,35 @@
 """Reading the labels that a person has verified."""
 
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from lnl_jax.data import tables
-from lnl_jax.data.dataset import Dataset, listed
+from lnl_jax.data.dataset import Dataset, canonical, listed
 from lnl_jax.errors import InputError, require, require_known, warn
 
 
-def _match(text: str, names: dict[str, str]) -> str | None:
-    return names.get(text, names.get(text.strip()))
+def _matcher(names: Iterable[str], loosen: Callable[[str], str]) -> Callable[[str], str | None]:
+    """Finds the name that a cell means: itself, or else the only one that it loosely equals."""
+    exact = set(names)
+    loose: dict[str, str | None] = {}
+    for name in exact:
+        key = loosen(canonical(name).strip())
+        loose[key] = None if key in loose else name
+    return lambda cell: cell if cell in exact else loose.get(loosen(canonical(cell).strip()))
 
 
 def read_decisions(path: Path, data: Dataset) -> dict[str, str]:
     """Each reviewed id's true label, with "" for a row of no class."""
-    ids = {name: name for name in data.ids}
-    classes = {name: name for name in sorted(set(data.labels) - {""})}
-    folded = {name.casefold(): name for name in classes}
+    classes = sorted(set(data.labels) - {""})
+    find_id, find_class = _matcher(data.ids, lambda name: name.replace("\\", "/")), _matcher(classes, str.casefold)
     decisions: dict[str, str] = {}
     strangers = []
     rows = tables.read_table(path, ["id", "label"], ["decision"])
     for line, cells in rows:
-        name = _match(cells["id"], ids) or _match(cells["id"].replace("\\", "/"), ids)
+        name, label = find_id(cells["id"]), find_class(cells["label"])
         if name is None:
             strangers.append(cells["id"])
             continue
-        label = _match(cells["label"], classes)
-        if label is None and len(folded) == len(classes):
-            label = _match(cells["label"].casefold(), folded)
         try:
             if cells.get("decision", "").strip().casefold() == "unknown":
                 require(not cells["label"].strip(), "a row of no class cannot have a label; clear one of the two cells")

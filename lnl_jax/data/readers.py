@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from lnl_jax.data import folders, npz, tables
-from lnl_jax.data.dataset import Dataset, check_rows
+from lnl_jax.data.dataset import Dataset, canonical, check_rows
 from lnl_jax.errors import InputError, require
 
 Input = str | os.PathLike[str] | Mapping[str, Any]
@@ -117,7 +117,8 @@ def _read_csv(path: Path, columns: Columns, *, labelled: bool) -> Dataset:
         require(name, f"{path}, line {line}: the path is blank")
     ids = [cells[AUDIT_ID] for _, cells in rows] if ours else written
     labels = [tidy(cells[columns.label]) if labelled else "" for _, cells in rows]
-    labels = _settle_case(labels, columns.label_case or ("keep" if ours else None), path)
+    if not ours or columns.label_case:
+        labels = _settle_case(list(map(canonical, labels)), columns.label_case, path)
     root = Path(columns.root or path.resolve().parent).absolute()
     if ARCHIVE_ROW in rows[0][1]:
         require(len(set(written)) == 1, f"{path} must take all its rows from one npz")

@@ -3,7 +3,7 @@ const { summary } = data;
 document.title = $("title").textContent = `Label audit: ${data.title}`;
 $("overview").textContent =
   `${count(summary.rows)} rows in ${count(data.classes.length)} classes. ` +
-  `About ${percent(summary.noise_rate * 1000)} of the labels are wrong, ${percent(summary.unknown_rate * 1000)} being on rows of no class.` +
+  `About ${percent(summary.noise_rate * 1000)} of the labels are wrong, and ${percent(summary.unknown_rate * 1000)} of the rows are of no class.` +
   (data.id.length < summary.rows ? ` This page holds the ${count(data.id.length)} most in need of review.` : "");
 
 for (const [name, belongs] of Object.entries(GROUPS)) {
