@@ -34,7 +34,8 @@ class Novelty(NamedTuple):
 
     def likeness(self, embeddings: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Each row's cosine to the centre of its label."""
-        return np.einsum("nd,nd->n", _unit(embeddings), self.centres[labels])
+        chunks = [slice(start, start + 1024) for start in range(0, len(labels), 1024)]
+        return np.concatenate([np.vecdot(_unit(embeddings[rows]), self.centres[labels[rows]]) for rows in chunks])
 
     def __call__(self, embeddings: np.ndarray) -> np.ndarray:
         """Standard deviations beyond the usual member of the nearest class."""
