@@ -9,6 +9,9 @@ from jax import Array
 from jax.typing import ArrayLike
 from scipy.optimize import Bounds, minimize
 
+NO_CLASS = -1
+UNVERIFIED = -2
+
 # People err most on ambiguous images, where a wrong label looks like an error of the head. The likelihood is nearly
 # flat in the two numbers that say so. Each earns this many nats a row per unit, and so rises until the labels object.
 AMBIGUITY_REWARD = 0.015
@@ -75,10 +78,11 @@ def _joint(numbers: Calibration, scores: Scores, labels: ArrayLike, noise: Noise
 
 @jax.jit
 @jax.value_and_grad
-def _misfit(values: Array, scores: Scores, labels: Array, noise: Noise) -> Array:
+def _misfit(values: Array, scores: Scores, labels: Array, verified: Array, noise: Noise) -> Array:
     numbers, usual = Calibration(*values), Calibration()
     _, unknown, joint = _joint(numbers, scores, labels, noise)
-    likelihood = jnp.log(joint.sum(1)).mean()
+    confirmed = joint[jnp.arange(len(labels)), verified]  # NO_CLASS picks the last column
+    likelihood = jnp.log(jnp.where(verified == UNVERIFIED, joint.sum(1), confirmed)).mean()
     # An even chance of no class for all rows explains labels as well as random flips do, and a head that hedges over
     # every class explains a cluster of no class. So a vague chance of no class is charged, and a firm one rewarded.
     firmness = jnp.mean(UNKNOWN_REWARD * noise.information * unknown**2 - VAGUENESS_COST * unknown * (1 - unknown))
@@ -90,9 +94,11 @@ def _misfit(values: Array, scores: Scores, labels: Array, noise: Noise) -> Array
     return prior / len(labels) - likelihood - firmness - leaning
 
 
-def calibrate(start: Calibration, scores: Scores, labels: np.ndarray, noise: Noise, *, final: bool) -> Calibration:
+def calibrate(
+    start: Calibration, scores: Scores, labels: np.ndarray, verified: np.ndarray, noise: Noise, *, final: bool
+) -> Calibration:
     """Only the `final` fit may use `resemblance`: fed back into the noise matrix, it blames clean labels."""
-    arrays = jax.device_put((scores, labels, noise))
+    arrays = jax.device_put((scores, labels, verified, noise))
     units = np.array(UNITS)
 
     def misfit(steps: np.ndarray) -> tuple[float, np.ndarray]:
@@ -135,7 +141,11 @@ def probabilities(numbers: Calibration, scores: Scores, labels: np.ndarray, nois
 def compile_ahead(rows: int, fitted_rows: int, classes: int, outputs: int) -> None:
     """Compile for these sizes. That takes a fifth of an audit but only one core, so a spare thread can do it."""
     noise = Noise(np.eye(classes, dtype="f"), np.ones(classes, "f"), np.ones(outputs, "f"), 0.0)
-    for function, numbers, size in ((_misfit, np.ones(len(LOWEST), "f"), fitted_rows), (_probabilities, LOWEST, rows)):
-        size = min(size, rows_at_once(outputs))
-        scores = Scores(np.zeros((size, outputs), "f"), np.zeros(size, "f"))
-        function.lower(numbers, scores, scores.novelty.astype(np.int32), noise).compile()
+
+    def blank(count: int) -> tuple[Scores, np.ndarray]:
+        size = min(count, rows_at_once(outputs))
+        return Scores(np.zeros((size, outputs), "f"), np.zeros(size, "f")), np.zeros(size, np.int32)
+
+    scores, labels = blank(fitted_rows)
+    _misfit.lower(np.ones(len(LOWEST), "f"), scores, labels, labels, noise).compile()
+    _probabilities.lower(LOWEST, *blank(rows), noise).compile()

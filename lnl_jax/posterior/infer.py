@@ -9,14 +9,12 @@ from scipy.special import softmax
 
 from lnl_jax.errors import warn
 from lnl_jax.posterior import calibration, copies, transition
-from lnl_jax.posterior.calibration import Calibration, Noise, Scores
+from lnl_jax.posterior.calibration import NO_CLASS, UNVERIFIED, Calibration, Noise, Scores
 from lnl_jax.posterior.features import Lift, Whitening, sample, sum_by
 from lnl_jax.posterior.heads import FOLDS, CrossFit
 from lnl_jax.posterior.novelty import Novelty
 from lnl_jax.posterior.scorer import Scorer
 
-NO_CLASS = -1
-UNVERIFIED = -2
 ROUNDS = 3
 FITS = ROUNDS + 2
 FEWEST_TO_JUDGE = 5
@@ -79,7 +77,7 @@ def infer(
     """
     rng, count = np.random.default_rng(seed), len(labels)
     labels = labels.astype(np.int32)
-    verified = np.full(count, UNVERIFIED) if verified is None else verified
+    verified = np.full(count, UNVERIFIED, np.int32) if verified is None else verified.astype(np.int32)
     checked = np.flatnonzero(verified != UNVERIFIED)
     lift = Lift.fit(embeddings)
     lifted = lift(embeddings)
@@ -115,7 +113,9 @@ def infer(
     information = max(float(np.log(own / shares[labels] + 1e-3).mean()), 0.0)
     unknown_weight = np.exp(UNKNOWN_BAR * information)
     typical = (own / shares[labels] >= 0.5 * (known / shares).max(1)) & (verified != NO_CLASS)
-    novelty, measure = _held_out_novelty(embeddings, labels, typical | rare, folds, classes)
+    confirmed = verified >= 0
+    members, homes = typical | rare | confirmed, np.where(confirmed, verified, labels)
+    novelty, measure = _held_out_novelty(embeddings, homes, members, folds, classes)
     odd = np.flatnonzero((top < np.median(top)) & ~typical & (verified == UNVERIFIED))
     seeded = seen.copy()
     if len(odd):
@@ -128,7 +128,7 @@ def infer(
         logits = refit(matrix, unknown_weight, seen)
         noise = Noise(matrix.astype(np.float32), shares, offsets, information)
         few = Scores(logits[some], novelty[some])
-        numbers = calibration.calibrate(numbers, few, labels[some], noise, final=round_ == ROUNDS - 1)
+        numbers = calibration.calibrate(numbers, few, labels[some], verified[some], noise, final=round_ == ROUNDS - 1)
         known, truth = calibration.probabilities(numbers, Scores(logits, novelty), labels, noise)
         _trust(truth, labels, rare, min(1 - truth[np.arange(count), labels].mean(), 0.4))
         truth[checked] = np.eye(classes + 1)[verified[checked]]
