@@ -7,7 +7,8 @@ from typing import TypeVar
 from lnl_jax.config import DataConfig, NoiseConfig, RunConfig, Setup, override
 from lnl_jax.errors import require_known
 from lnl_jax.methods.dividemix import DivideMixConfig
-from lnl_jax.models import ModelConfig
+from lnl_jax.models import ModelConfig, weights
+from lnl_jax.models.dinov2 import Dinov2
 from lnl_jax.optimizers import TrainConfig
 
 AnySetup = TypeVar("AnySetup", bound=Setup)
@@ -24,8 +25,10 @@ def for_own_data(rows: int, finetune: Path | None = None) -> Setup:
     setup = for_embeddings(Setup(method="auto"))
     train = replace(setup.train, batch_size=min(max(8 * (rows // 400), 16), 256))
     if finetune:
-        train = replace(train, epochs=6, batch_size=min(train.batch_size, 32), backbone_rate=0.01)
-        setup = replace(setup, model=ModelConfig(str(finetune)))
+        # A transformer is usually fine-tuned with far smaller steps than a ResNet.
+        rate = 0.004 if isinstance(weights.architecture(finetune), Dinov2) else 0.07
+        train = replace(train, epochs=6, batch_size=min(train.batch_size, 32), learning_rate=3e-3, backbone_rate=rate)
+        setup = replace(setup, model=ModelConfig(str(finetune)), auto=replace(setup.auto, mixup_alpha=0.2))
     # A few dozen steps would leave the head untrained.
     epochs = max(train.epochs, min(-(-(100 if finetune else 300) * train.batch_size // rows), 40))
     return replace(
