@@ -8,6 +8,7 @@ from contextlib import closing
 from functools import cache
 from pathlib import Path
 
+import jax
 import numpy as np
 from tqdm.auto import tqdm
 
@@ -54,7 +55,7 @@ def _fill(
     keys = images.in_threads(_digest, pictures)
     have = {key for (key,) in store.execute("SELECT key FROM embeddings")}
     todo = list({key or row: row for row, key in enumerate(keys) if key not in have}.values())
-    width = parallel.round_up(min(ROWS_PER_DEVICE * parallel.round_up(1), max(len(todo), 1)))
+    width = parallel.round_up(min(ROWS_PER_DEVICE * jax.local_device_count(), max(len(todo), 1)))
     forward = cache(lambda: _forward(folder))
     reasons: dict[bytes | int, str] = {}
 

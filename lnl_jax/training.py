@@ -111,7 +111,8 @@ def train(
                 confirmed, labels != known.labels[used], ~run.selections["clean"].any(0)
             )
             audited.verdict[distrusted & (audited.verdict == "keep")] = "unsure"
-        tables.write_table(folder / "distrusted.csv", COLUMNS, audited.table(audited.order[distrusted[audited.order]]))
+        order = audited.order
+        tables.write_table(folder / "distrusted.csv", COLUMNS, audited.table(order[distrusted[order]]))
         about = saved.Description(names, setup.method, size, finetune, setup.model.width, setup.model.depth)
         nets = [{"params": net.params, "batch_stats": net.stats} for net in run.state.nets]
         saved.save_model(saved.Model(about, nets, found.scorer, frozen), folder)

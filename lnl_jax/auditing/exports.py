@@ -62,9 +62,8 @@ def write_fiftyone(folder: Path, data: Dataset, known: Labelled, found: Findings
     # Absolute paths as keys: FiftyOne ignores a data.json unless told of it, and wants this folder even if empty.
     (folder / "data").mkdir(parents=True, exist_ok=True)
     labels = {}
-    for row in known.rows[
-        np.argsort(found.p_wrong[known.rows])
-    ].tolist():  # of a file listed twice, the worse row stays
+    worst_last = known.rows[np.argsort(found.p_wrong[known.rows])]  # of a file listed twice, the worse row stays
+    for row in worst_last.tolist():
         picture = data.pictures[row]
         if not isinstance(picture, str):
             images.decode(picture).save(picture := str(folder / "data" / f"{row:07d}.png"))

@@ -7,7 +7,7 @@ from lnl_jax.posterior.features import sample, sum_by
 
 def _plane(rows: np.ndarray) -> np.ndarray:
     """[D, 2]: the two leading principal directions of centred rows, by power iteration."""
-    basis = np.random.default_rng(0).standard_normal((max(rows.shape[1], 2), 2))[: rows.shape[1]].astype(rows.dtype)
+    basis = np.random.default_rng(0).standard_normal((rows.shape[1], 2)).astype(rows.dtype)
     for _ in range(8):
         basis = np.linalg.qr(rows.T @ (rows @ basis))[0]
     return basis

@@ -77,9 +77,10 @@ def _content(
 ) -> dict[str, Any]:
     examples = _examples(known, found, posterior)
     # If not every row fits, flagged ones come first.
-    by_need = found.order[np.argsort(found.verdict[found.order] == "keep", kind="stable")][:MAX_ROWS]
+    order = found.order
+    by_need = order[np.argsort(found.verdict[order] == "keep", kind="stable")][:MAX_ROWS]
     wanted = list(dict.fromkeys([row for rows in examples for row in rows] + by_need.tolist()))
-    shown = found.order[np.isin(found.order, wanted)]
+    shown = order[np.isin(order, wanted)]
     place = {row: number for number, row in enumerate(shown.tolist())}
     thumbnails = _thumbnails(data, [row for row in wanted if found.verdict[row] != "unreadable"], quiet)
     spell = path_writer(folder)

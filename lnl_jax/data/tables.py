@@ -32,7 +32,8 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[str]]
         plain.writerow(header)
         for row in rows:
             # Readers, ours too, drop a leading space unless it is quoted.
-            (quoting if "\0 " in "\0".join(["", *row]) else plain).writerow(map(escape, row))
+            writer = quoting if any(cell.startswith(" ") for cell in row) else plain
+            writer.writerow(map(escape, row))
 
 
 def _names(cells: Iterable[str]) -> list[str]:

@@ -100,14 +100,14 @@ def infer(
     seen = labels.copy()
     seen[checked] = classes + verified[checked] % len(certain)
 
-    def refit(matrix: np.ndarray, unknown_weight: float, seen: np.ndarray) -> np.ndarray:
+    def refit(matrix: np.ndarray, unknown_weight: float, seen: np.ndarray) -> None:
         by_label = np.c_[matrix.T, np.repeat(unknown_weight * shares[:, None], clusters, 1)]
         heads.train(rng, np.r_[by_label, certain], seen)
         on_fit()
-        return heads.held_out_logits()
 
     # Start from the labels as they are. The most typical rows then suggest the noise, and the least the outsiders.
-    known = softmax(refit(np.eye(classes), 0, seen)[:, :classes] + offsets[:classes], 1)
+    refit(np.eye(classes), 0, seen)
+    known = softmax(heads.held_out_logits()[:, :classes] + offsets[:classes], 1)
     own, top = known[np.arange(count), labels], known.max(1)
     matrix = transition.noise_matrix(transition.anchor_counts(known, labels), shares)
     information = max(float(np.log(own / shares[labels] + 1e-3).mean()), 0.0)
@@ -125,14 +125,17 @@ def infer(
     compiling.join()
     numbers, some = Calibration(), rng.permutation(distinct)[: calibration.rows_at_once(len(offsets))]
     for round_ in range(ROUNDS):
-        logits = refit(matrix, unknown_weight, seen)
+        final = round_ == ROUNDS - 1
+        refit(matrix, unknown_weight, seen)
+        logits = heads.held_out_logits()
         noise = Noise(matrix.astype(np.float32), shares, offsets, information)
         few = Scores(logits[some], novelty[some])
-        numbers = calibration.calibrate(numbers, few, labels[some], verified[some], noise, final=round_ == ROUNDS - 1)
+        numbers = calibration.calibrate(numbers, few, labels[some], verified[some], noise, final=final)
         known, truth = calibration.probabilities(numbers, Scores(logits, novelty), labels, noise)
         _trust(truth, labels, rare, min(1 - truth[np.arange(count), labels].mean(), 0.4))
         truth[checked] = np.eye(classes + 1)[verified[checked]]
-        matrix = transition.noise_matrix(sum_by(labels[distinct], classes, truth[distinct]).T[:classes], shares)
+        if not final:
+            matrix = transition.noise_matrix(sum_by(labels[distinct], classes, truth[distinct]).T[:classes], shares)
 
     # Agreement within a few standard errors of chance leaves nothing to judge the labels by.
     guesses = (known / shares).argmax(1)[distinct]
