@@ -6,6 +6,7 @@ A method is a record of pure functions, and knows nothing of models, files or de
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import jax
@@ -30,12 +31,13 @@ class Labels(NamedTuple):
     given: Array  # int[N]
     verified: Array  # bool[N]: a person has confirmed this label
     classes: int
+    refuted: Array | None = None  # int[N]: a class that a person has ruled out for this row, or -1
 
 
 class Stream(NamedTuple):
     """The rows that a step draws from one pool."""
 
-    views: tuple[str, ...]  # each "plain", "weak" or "strong"
+    views: tuple[str, ...]  # each a kind that `augment.view` knows, such as "plain", "weak" or "strong"
     share: float = 1.0  # of the batch size
 
 
@@ -49,6 +51,10 @@ class Layout:
     embedding: bool = False  # the model needs a projection head
     sweep: frozenset[str] = frozenset()  # the outputs on the whole training set that `plan` reads
     host_plan: bool = False  # `plan` needs values, not tracers, so it is not jitted
+    # (key, feature count, classes) -> the method's own parameters, such as an extra head. Each net trains its copy as
+    # params[slot]["own"], and `plan` finds all copies in sweep["own"].
+    own: Callable[[Array, int, int], Tree] | None = None
+    teacher: bool = False  # memory["teacher"] starts as a copy of the first net's parameters
 
 
 class Outputs(NamedTuple):
@@ -70,8 +76,10 @@ class Rows(NamedTuple):
 class Context(NamedTuple):
     forward: Callable[..., Outputs]  # (params, slot, inputs, train=True)
     learners: tuple[tuple[int, Array], ...]  # (slot in params, net number) of each net being trained
-    epoch: Array  # fractional
+    epoch: Array  # fractional, and counted from the last restart
     classes: int
+    classify: Callable[[Tree, int, Array], Array]  # (params, slot, features) -> logits
+    grad: Callable[[Callable[[Tree], Array], Tree], Tree]  # (function, params) -> its gradient over the whole batch
 
 
 class Plan(NamedTuple):
@@ -101,6 +109,7 @@ class Phase(NamedTuple):
     name: str
     method: Method
     epochs: int
+    restart: bool = False  # a new stage: fresh weights, optimizer and schedule, but the same memory
 
 
 Recipe = tuple[Phase, ...]
@@ -113,6 +122,23 @@ class Budget(NamedTuple):
     warmup: int
     from_scratch: bool = True  # the representation means nothing until warm-up has trained it
 
+    def split(self, count: int) -> list["Budget"]:
+        """Equal budgets for `count` stages, or for fewer if a stage would get under two epochs."""
+        count = max(1, min(count, self.epochs // 2))
+        lengths = [(self.epochs + stage) // count for stage in range(count)]
+        return [self._replace(epochs=each, warmup=max(1, min(self.warmup, each // 2))) for each in lengths]
+
+
+def in_stages(*recipes: Recipe) -> Recipe:
+    """One recipe after another, each from fresh weights."""
+    return recipes[0] + tuple(phase for first, *rest in recipes[1:] for phase in (first._replace(restart=True), *rest))
+
+
+def stages(recipe: Recipe) -> list[Recipe]:
+    """Undoes `in_stages`."""
+    starts = [0, *(number for number, phase in enumerate(recipe) if phase.restart and number), len(recipe)]
+    return [recipe[start:stop] for start, stop in pairwise(starts)]
+
 
 def revise(recipe: Recipe, start: int, stop: int, change: Callable[[Method], Method]) -> Recipe:
     """Apply `change` to the method of epochs `start` to `stop`, cutting phases where needed."""
@@ -121,9 +147,10 @@ def revise(recipe: Recipe, start: int, stop: int, change: Callable[[Method], Met
         last = first + phase.epochs
         low = min(max(start, first), last)
         high = min(max(stop, low), last)
-        for epochs, changed in ((low - first, False), (high - low, True), (last - high, False)):
-            if epochs:
-                phases.append(Phase(phase.name, change(phase.method) if changed else phase.method, epochs))
+        for begin, end, changed in ((first, low, False), (low, high, True), (high, last, False)):
+            if end > begin:
+                method = change(phase.method) if changed else phase.method
+                phases.append(Phase(phase.name, method, end - begin, phase.restart and begin == first))
         first = last
     return tuple(phases)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from lnl_jax import optimizers, parallel
 from lnl_jax.augment import AugmentConfig
-from lnl_jax.base import ClassCount, Labels, Memory, Method, Plan, Recipe, Rows, Tree, subkey
+from lnl_jax.base import ClassCount, Labels, Memory, Method, Plan, Recipe, Rows, Tree, stages, subkey
 from lnl_jax.data import batches
 from lnl_jax.data.source import Inputs, Source
 from lnl_jax.errors import warn
@@ -41,7 +41,9 @@ class Report:
 
 def labels_of(source: Source) -> Labels:
     verified = np.zeros(len(source), bool) if source.verified is None else source.verified
-    return Labels(jnp.asarray(source.labels, jnp.int32), jnp.asarray(verified), ClassCount(source.classes))
+    refuted = np.full(len(source), -1) if source.refuted is None else source.refuted
+    given = jnp.asarray(source.labels, jnp.int32)
+    return Labels(given, jnp.asarray(verified), ClassCount(source.classes), jnp.asarray(refuted, jnp.int32))
 
 
 def initial_state(
@@ -52,11 +54,17 @@ def initial_state(
     nets = []
     for number in range(recipe[0].method.layout.nets):
         params, stats = initialize(jax.random.fold_in(key, number), model, source.inputs.shape[1:])
+        for own in {phase.method.layout.own for phase in recipe} - {None}:
+            params["own"] = own(
+                subkey(jax.random.fold_in(key, number), "own"), len(params["head"]["kernel"]), model.classes
+            )
         nets.append(Net(params, stats, jax.jit(optimizers.direction(train).init)(params)))
     labels = labels_of(source)
     memory: Memory = {}
     for phase in recipe:
         memory |= phase.method.init(labels)
+    if any(phase.method.layout.teacher for phase in recipe):
+        memory["teacher"] = nets[0].params
     return State(parallel.to_host(tuple(nets)), parallel.to_host(memory), epoch=0)
 
 
@@ -206,10 +214,16 @@ def fit(
     schedule = [phase for phase in recipe for _ in range(phase.epochs)]
 
     for epoch in range(state.epoch, len(schedule)):
-        name, method, _ = schedule[epoch]
+        name, method, _, _ = schedule[epoch]
+        starts = np.cumsum([0] + [sum(phase.epochs for phase in stage) for stage in stages(recipe)])
+        start = int(starts[starts <= epoch].max())
+        if epoch == start > 0:
+            nets = parallel.replicate(initial_state(recipe, model, source, train, seed=seed + epoch).nets)
         layout, started = method.layout, compiler.clock()
         key = parallel.replicate(jax.random.fold_in(jax.random.key(seed), epoch))
         outputs = sweep(predictor(layout.sweep), nets, source.inputs, train.batch_size) if layout.sweep else {}
+        if layout.own:
+            outputs["own"] = jax.tree.map(lambda *each: jnp.stack(each), *(net.params["own"] for net in nets))
         plan = (method.plan if layout.host_plan else planner(method.plan))(subkey(key, "plan"), memory, outputs, labels)
         memory |= parallel.replicate(plan.memory)
         for message, happened in plan.alerts.items():
@@ -222,7 +236,7 @@ def fit(
         log = _EpochLog(compiler.clock)
         for turn, numbers in enumerate(turns):
             peers = tuple(nets[net] for net in range(layout.nets) if net not in numbers)
-            shared = Shared(peers, memory, key, np.array(numbers, np.int32), 0, epoch)
+            shared = Shared(peers, memory, key, np.array(numbers, np.int32), 0, epoch - start)
             steps, rows = _batches((seed, epoch), method, plan, numbers[0], source, train.batch_size)
             note = partial(log.note, on_step, epoch + turn / len(turns), 1 / len(turns) / steps)
             learners = tuple(nets[net] for net in numbers)

@@ -19,11 +19,16 @@ class TrainConfig:
     batch_size: Count = 128  # over all devices; DivideMix splits it between labelled and unlabelled rows
     optimizer: Literal["sgd", "adam"] = "sgd"
     momentum: Share = 0.9  # Adam's β₁
+    late_momentum: Share | None = None  # takes its place once the rate starts to decay
+    nesterov: bool = False  # for SGD
+    clip_norm: Positive | None = None  # of each net's gradient
     weight_decay: NonNegative = 1e-3  # added to the gradient for SGD, decoupled for Adam
     learning_rate: Positive = 0.02
     final_rate: Share = 0.01  # of the learning rate
-    decay: Literal["cosine", "linear"] = "cosine"
-    decay_from: Share = 0.0  # of the epochs
+    decay: Literal["cosine", "linear", "step"] = "cosine"  # "step" drops to the final rate at once
+    decay_from: Share = 0.0  # of the epochs; each stage of a method runs the whole schedule
+    decay_until: Share = 1.0
+    decay_early_stages: bool = True  # False keeps the rate constant in every stage but the last
     backbone_rate: NonNegative = 1.0  # the backbone's learning rate, as a multiple of the heads'
 
     @property
@@ -34,21 +39,27 @@ class TrainConfig:
 
 def learning_rate(config: TrainConfig, epoch: Array) -> Array:
     """The rate at a fractional epoch. Step counts vary with the selection, so schedules cannot follow them."""
-    done = jnp.clip((epoch / config.epochs - config.decay_from) / max(1 - config.decay_from, 1e-6), 0, 1)
-    left = (1 + jnp.cos(jnp.pi * done)) / 2 if config.decay == "cosine" else 1 - done
+    since = epoch / config.epochs - config.decay_from
+    done = jnp.clip(since / max(config.decay_until - config.decay_from, 1e-6), 0, 1)
+    left = {"cosine": (1 + jnp.cos(jnp.pi * done)) / 2, "linear": 1 - done, "step": since < 0}[config.decay]
     return config.learning_rate * (config.final_rate + (1 - config.final_rate) * left)
 
 
-def direction(config: TrainConfig) -> optax.GradientTransformation:
+def direction(config: TrainConfig, epoch: Array | float = 0.0) -> optax.GradientTransformation:
     """The optimizer without its learning rate."""
     decay = optax.add_decayed_weights(config.weight_decay)
+    momentum: Tree = config.momentum
+    if config.late_momentum is not None:
+        momentum = jnp.where(epoch < config.decay_from * config.epochs, momentum, config.late_momentum)
     if config.optimizer == "sgd":
-        return optax.chain(decay, optax.trace(config.momentum))
-    return optax.chain(optax.scale_by_adam(b1=config.momentum), decay)
+        return optax.chain(decay, optax.trace(momentum, config.nesterov))
+    return optax.chain(optax.scale_by_adam(b1=momentum), decay)
 
 
 def update(config: TrainConfig, params: Tree, state: Tree, gradients: Tree, epoch: Array) -> tuple[Tree, Tree]:
-    steps, state = direction(config).update(gradients, state, params)
+    if config.clip_norm:
+        gradients, _ = optax.clip_by_global_norm(config.clip_norm).update(gradients, optax.EmptyState())
+    steps, state = direction(config, epoch).update(gradients, state, params)
 
     def descend(part: str) -> Tree:
         rate = learning_rate(config, epoch) * (config.backbone_rate if part == "backbone" else 1)

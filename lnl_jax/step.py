@@ -58,8 +58,14 @@ def train_step(
             outputs, changed = model.apply(variables, parallel.own_share(inputs), train, mutable=["batch_stats"])
             return Outputs(**parallel.gather(outputs), stats=changed.get("batch_stats", {}))
 
+        def classify(params: Tree, slot: int, features: Array) -> Array:
+            return features @ params[slot]["head"]["kernel"] + params[slot]["head"]["bias"]
+
+        def grad(function: Callable[[Tree], Array], params: Tree) -> Tree:
+            return parallel.mean(jax.grad(function)(params))
+
         def objective(own: tuple[Tree, ...]) -> Tree:
-            context = Context(forward, tuple(enumerate(shared.numbers)), shared.epoch, model.classes)
+            context = Context(forward, tuple(enumerate(shared.numbers)), shared.epoch, model.classes, classify, grad)
             params = own + tuple(peer.params for peer in shared.peers)
             return method.loss(subkey(key, "loss"), params, shared.memory, batch, context)
 

@@ -13,9 +13,18 @@ from lnl_jax.bounds import Share
 @dataclass(frozen=True)
 class AugmentConfig:
     shift: Share = 0.125  # of an image's side: 4 pixels on CIFAR
+    crop: Share = 1.0  # of an image's side: at random in training, and central otherwise
     flip: bool = True
     weak_drop: Share = 0.1  # of a vector's features
     strong_drop: Share = 0.2
+
+
+def cropped(image: Array, share: float, key: Array | None = None) -> Array:
+    """A window on `share` of each side: at a random place, or without a key in the centre."""
+    size = [max(1, round(share * side)) for side in image.shape[:2]]
+    slack = jnp.array(image.shape[:2]) - jnp.array(size)
+    top, left = slack // 2 if key is None else jax.random.randint(key, (2,), 0, slack + 1)
+    return jax.lax.dynamic_slice(image, (top, left, 0), (*size, image.shape[2]))
 
 
 def weak(key: Array, image: Array, *, shift: float = 0.125, flip: bool = True) -> Array:
@@ -44,6 +53,8 @@ def drop_features(key: Array, vector: Array, rate: float) -> Array:
 
 def view(key: Array, example: Array, kind: str, config: AugmentConfig = AugmentConfig()) -> Array:
     """The "plain", "weak" or "strong" view of an image or a vector, in float32."""
+    if example.ndim == 3 and config.crop < 1:
+        example = cropped(example, config.crop, None if kind == "plain" else jax.random.fold_in(key, 7))
     example = example.astype(jnp.float32)
     if kind == "plain":
         return example

@@ -24,6 +24,7 @@ class Source:
     labels: np.ndarray  # from 0 to classes - 1
     classes: int
     verified: np.ndarray | None = None  # bool[N]: a person has confirmed this label
+    refuted: np.ndarray | None = None  # int[N]: a class that a person has ruled out for this row, or -1
 
     def __len__(self) -> int:
         return len(self.labels)

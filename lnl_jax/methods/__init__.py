@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from lnl_jax.base import Budget, Recipe
+from lnl_jax.bounds import Share
 from lnl_jax.errors import require, require_known
 from lnl_jax.methods.auto import AutoConfig, auto
 from lnl_jax.methods.dividemix import DivideMixConfig, PSSCLConfig, dividemix, psscl
@@ -16,6 +17,7 @@ from lnl_jax.methods.supervised import GCEConfig, ce, gce
 class MethodOptions:
     """A method reads its own section and those of the methods that it is built from."""
 
+    assumed_noise_rate: Share | None = None  # for the methods that need the rate; by default they estimate it
     auto: AutoConfig = AutoConfig()
     gce: GCEConfig = GCEConfig()
     dividemix: DivideMixConfig = DivideMixConfig()
@@ -34,6 +36,13 @@ HOSTS: dict[str, Callable[[Budget, MethodOptions], Recipe]] = {
     "rss_mgm_as_printed": lambda budget, options: rss_mgm(budget, replace(options.rss_mgm, **AS_PRINTED)),  # type: ignore[arg-type]
 }
 ALIASES = {"hambr": "psscl+hambr"}
+SEE_CLEAN_LABELS = {"l2b", "cleannet"}  # a benchmark verifies some rows for these, and tables say so
+
+
+def register(name: str, build: Callable[[Budget, MethodOptions], Recipe]) -> None:
+    """Give a recipe a name, so that runs, sweeps and `NAME+hambr` can use it."""
+    require(name.isidentifier(), f"a method's name must be letters, digits and underscores, not {name!r}")
+    HOSTS[name] = build
 
 
 def names() -> list[str]:

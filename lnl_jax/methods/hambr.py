@@ -25,6 +25,7 @@ from lnl_jax.base import (
     Tree,
     masked_mean,
     revise,
+    stages,
     subkey,
 )
 from lnl_jax.bounds import Count, NonNegative, Positive, Share
@@ -119,5 +120,9 @@ def _wrap(host: Method, divider: Divider, config: HamBRConfig) -> Method:
 def with_hambr(host: Recipe, budget: Budget, config: HamBRConfig = HamBRConfig()) -> Recipe:
     """`host` plus Eq. 12 on the consensus rows (Eq. 1), from the end of warm-up."""
     divider = Divider("hambr_division", config.window, config.threshold)
-    recipe = divider.fill_window(host, budget)
-    return revise(recipe, budget.warmup, budget.epochs, lambda method: _wrap(method, divider, config))
+    parts = stages(host)
+    recipe: Recipe = ()
+    for stage, share in zip(parts, budget.split(len(parts)) if len(parts) > 1 else [budget], strict=True):
+        stage = divider.fill_window(stage, share)
+        recipe += revise(stage, share.warmup, share.epochs, lambda method: _wrap(method, divider, config))
+    return recipe
