@@ -1,16 +1,17 @@
 """A work folder: the identity of its run, and Orbax checkpoints at the ends of epochs."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import orbax.checkpoint as ocp
 from filelock import FileLock, Timeout
 
-from lnl_jax import files
+from lnl_jax import files, hosts
 from lnl_jax.errors import InputError, require
-from lnl_jax.loop import State
+from lnl_jax.state import State
 
 FORMAT = 1
 IDENTITY = "run.json"
@@ -23,12 +24,16 @@ class Checkpoints:
         self._manager = manager
 
     def save(self, state: State, history: History) -> None:
-        arrays = ocp.args.StandardSave({"nets": state.nets, "memory": state.memory})
+        """Returns once the write has begun. It goes on in the background, beside the next epoch."""
+        arrays = ocp.args.StandardSave(hosts.spanning({"nets": state.nets, "memory": state.memory}))
         saved = self._manager.save(
-            state.epoch, args=ocp.args.Composite(state=arrays, history=ocp.args.JsonSave(history))
+            state.epoch, args=ocp.args.Composite(state=arrays, history=ocp.args.JsonSave(list(history)))
         )
         # Orbax declines a step that it already has by returning False.
         require(saved, f"{self._manager.directory} already holds epoch {state.epoch}")
+
+    def wait(self) -> None:
+        self._manager.wait_until_finished()
 
     def restore(self, fresh: State) -> tuple[State, History]:
         """The latest state and the metrics up to it; `fresh` if there is none."""
@@ -62,22 +67,36 @@ def check_free(folder: Path) -> None:
     require(not visible or (folder / IDENTITY).exists(), f"{folder} holds other files; choose a new or empty folder")
 
 
+def _claim(folder: Path, identity: dict[str, Any], held: ExitStack) -> None:
+    check_free(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    if isinstance(folder, Path):  # a bucket has no locks
+        try:
+            held.enter_context(FileLock(folder / ".lock").acquire(blocking=False))
+        except Timeout:
+            raise InputError(f"another process is running in {folder}") from None
+    if not (folder / IDENTITY).exists():
+        files.write_json(folder / IDENTITY, {"format": FORMAT, "identity": identity})
+    _check_identity(folder, identity)
+
+
 @contextmanager
 def work_folder(folder: Path, identity: dict[str, Any]) -> Iterator[Checkpoints]:
     """Claim `folder` for the run that `identity` describes. A folder that holds anything else is refused."""
-    check_free(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / ".lock").acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"another process is running in {folder}") from None
-    with lock:
-        if (folder / IDENTITY).exists():
+    with ExitStack() as held:
+        claimed = False
+        try:
+            if hosts.is_first():
+                _claim(folder, identity, held)
+            claimed = True
+        finally:
+            claimed = hosts.from_first(np.array(claimed))
+        if not hosts.is_first():
+            require(claimed, f"the first process refused {folder}; its message says why")
+            require(
+                (folder / IDENTITY).exists(), f"{folder} must be one folder for all processes, such as gs://BUCKET/RUN"
+            )
             _check_identity(folder, identity)
-        else:
-            files.write_json(folder / IDENTITY, {"format": FORMAT, "identity": identity})
-        options = ocp.CheckpointManagerOptions(
-            max_to_keep=2, enable_async_checkpointing=False, cleanup_tmp_directories=True
-        )
+        options = ocp.CheckpointManagerOptions(max_to_keep=2, cleanup_tmp_directories=True)
         with ocp.CheckpointManager(folder.resolve() / "checkpoints", options=options) as manager:
             yield Checkpoints(manager)

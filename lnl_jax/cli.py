@@ -104,4 +104,9 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: list[str] | None = None) -> int:
     flags = _parser().parse_args(argv)
+    from lnl_jax import hardware  # after parsing, so that --help does not wait for JAX
+
+    hardware.cache_compilations()
+    if getattr(flags, "finetune", False):
+        hardware.keep_freed_memory()
     return exit_code(lambda: flags.job(flags))

@@ -15,6 +15,10 @@ class DataWarning(UserWarning):
     """The job went on, but in a way that the user should know about."""
 
 
+class Terminated(KeyboardInterrupt):
+    """The process received SIGTERM."""
+
+
 def require(condition: object, message: str) -> None:
     if not condition:
         raise InputError(message)
@@ -47,7 +51,7 @@ def exit_code(command: Callable[[], None]) -> int:
     except MemoryError:
         print("error: out of memory; use fewer rows or smaller images", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         print("interrupted; repeat the command to go on", file=sys.stderr)
-        return 130
+        return 143 if isinstance(stop, Terminated) else 130
     return 0

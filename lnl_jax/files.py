@@ -4,9 +4,19 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from lnl_jax.errors import InputError, require
+
+
+def location(name: str | Path) -> Path:
+    """A local path, or for an address such as gs://bucket/run an object that acts like one."""
+    if "://" not in str(name):
+        return Path(name)
+    from etils import epath
+
+    require(str(name).startswith("gs://"), f"{name} is neither a local path nor a gs:// address")
+    return cast(Path, epath.Path(name))
 
 
 @contextmanager

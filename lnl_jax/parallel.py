@@ -1,4 +1,4 @@
-"""Data parallelism over the local devices. The only file that calls `pmap`."""
+"""Data parallelism over the devices of all processes. The only file that calls `pmap`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -32,11 +32,12 @@ def to_host(tree: Tree) -> Tree:
 
 def round_up(rows: int) -> int:
     """The least number of rows, from `rows` up, that the devices can share evenly."""
-    return -(-rows // jax.local_device_count()) * jax.local_device_count()
+    return -(-rows // jax.device_count()) * jax.device_count()
 
 
 def shard(rows: np.ndarray) -> np.ndarray:
-    return rows.reshape(jax.local_device_count(), -1, *rows.shape[1:])
+    """This process's part of a whole batch, as [local devices, rows, ...]."""
+    return rows.reshape(jax.process_count(), jax.local_device_count(), -1, *rows.shape[1:])[jax.process_index()]
 
 
 def own_share(rows: Array) -> Array:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy.special import softmax
 
-from lnl_jax import loop, parallel, prepare
+from lnl_jax import inference, parallel, prepare
 from lnl_jax.auditing.findings import as_cells
 from lnl_jax.data import readers, tables
 from lnl_jax.data.dataset import Dataset
@@ -14,9 +14,10 @@ from lnl_jax.data.images import Squares
 from lnl_jax.data.readers import Columns, Input
 from lnl_jax.data.source import Inputs
 from lnl_jax.errors import require
+from lnl_jax.feed import Feed, FeedConfig
 from lnl_jax.posterior.scorer import Scorer
 from lnl_jax.saved import Model, load_model
-from lnl_jax.step import Net, predict_step
+from lnl_jax.step import Net
 
 COLUMNS = ("id", "label", "confidence", "p_unknown")
 
@@ -63,7 +64,8 @@ def _classify(model: Model, data: Dataset, quiet: bool) -> Predictions:
     rows = embedded.readable
     inputs = net_inputs(data, embedded.embeddings, rows, model.scorer, about.image_size if about.finetuned else None)
     nets = parallel.replicate(tuple(Net(net["params"], net.get("batch_stats", {}), ()) for net in model.nets))
-    logits = loop.sweep(predict_step(model.classifier(), ["logits"]), nets, inputs, 32)["logits"]
+    step = inference.predict_step(model.classifier(), ["logits"], inputs.shape[1:])
+    logits = inference.sweep(step, nets, Feed(inputs, FeedConfig(resident_megabytes=0)), 32)["logits"]
     probabilities, p_unknown = np.full((len(data), len(names)), np.nan, np.float32), np.full(len(data), np.nan)
     probabilities[rows], p_unknown[rows] = softmax(logits.mean(0), 1), model.scorer(embedded.embeddings[rows])[1]
     labels = np.full(len(data), "", object)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import jax
 from tqdm.auto import tqdm
 
-from lnl_jax import files, loop, methods
+from lnl_jax import files, hosts, loop, methods
 from lnl_jax.base import Memory
 from lnl_jax.checkpoint import History, work_folder
 from lnl_jax.config import Setup, flatten, validate
@@ -22,13 +22,14 @@ from lnl_jax.data.source import Source
 from lnl_jax.errors import require
 from lnl_jax.models import Classifier, build_model
 from lnl_jax.models.classifier import FROM_SCRATCH
+from lnl_jax.state import State, initial_state
 
 RESULT_FORMAT = 1
 
 
 class Run(NamedTuple):
     model: Classifier
-    state: loop.State
+    state: State
     selections: dict[str, Any]  # of the last epoch
     history: History
     result: dict[str, Any]  # what every result.json holds
@@ -53,11 +54,18 @@ def _result(history: History, resumed_from: int) -> dict[str, Any]:
     return result | {
         "seconds_per_epoch": statistics.median(row["seconds"] for row in last_phase),
         "seconds_per_step": statistics.median(row["seconds_per_step"] for row in last_phase),
+        "seconds": sum(row["seconds"] for row in history),
         "resumed_from_epoch": resumed_from,
         "versions": {"python": platform.python_version()}
         | {name: importlib.metadata.version(name) for name in packages},
-        "devices": [f"{device.platform}: {device.device_kind}" for device in jax.local_devices()],
+        "devices": [f"{device.platform}: {device.device_kind}" for device in jax.devices()],
     }
+
+
+def identity(setup: Setup, data_fingerprint: str) -> dict[str, Any]:
+    """All that decides a run's result."""
+    settings = {key: value for key, value in flatten(setup).items() if not key.startswith("feed.")}
+    return settings | {"the data's fingerprint": data_fingerprint[:16]}
 
 
 @contextmanager
@@ -78,14 +86,15 @@ def trained(
     `memory` replaces entries of the method's initial memory.
     """
     validate(setup)
+    quiet, termination = quiet or not hosts.is_first(), hosts.Termination()
     epochs = setup.train.epochs
     vectors = len(source.inputs.shape) == 2
     budget = setup.train.budget._replace(from_scratch=not vectors and setup.model.name in FROM_SCRATCH)
     recipe = methods.recipe(setup.method, budget, setup)
     require(not vectors or setup.model.name == "mlp", f"{setup.model.name} needs images; embeddings take the mlp")
     model = build_model(setup.model, source.classes, recipe)
-    fresh = loop.initial_state(recipe, model, source, setup.train, seed=setup.seed)
-    with work_folder(folder, flatten(setup) | {"the data's fingerprint": data_fingerprint[:16]}) as checkpoints:
+    fresh = initial_state(recipe, model, source, setup.train, seed=setup.seed)
+    with termination.watched(), work_folder(folder, identity(setup, data_fingerprint)) as checkpoints:
         state, history = checkpoints.restore(fresh._replace(memory=fresh.memory | (memory or {})))
         resumed_from = state.epoch
         if resumed_from and not quiet:
@@ -106,6 +115,7 @@ def trained(
                 source,
                 setup.train,
                 augmentation=setup.augment,
+                feed=setup.feed,
                 test=test,
                 seed=setup.seed,
                 state=state,
@@ -116,17 +126,21 @@ def trained(
                 row |= report.metrics | {
                     f"{name}_share": float(mask.mean()) for name, mask in report.selections.items()
                 }
-                row |= score(report) | {"seconds": report.seconds, "seconds_per_step": report.seconds_per_step}
+                row |= score(report) | report.timings
                 history.append(row)
-                checkpoints.save(state, history)
+                with termination.put_off():
+                    checkpoints.save(state, history)
                 _write_metrics(folder, history)
                 if not quiet:
                     left = tqdm.format_interval((time.monotonic() - ended) * (epochs - state.epoch))
                     bar.write(f"{_describe(row, epochs)}  {left} left", file=sys.stderr)
                 ended = time.monotonic()
+        checkpoints.wait()
         _write_metrics(folder, history)
-        yield Run(model, state, recipe[-1].method.selections(state.memory), history, _result(history, resumed_from))
+        result = _result(history, resumed_from) | {"precision": model.precision}
+        yield Run(model, state, recipe[-1].method.selections(state.memory), history, result)
 
 
 def _write_metrics(folder: Path, history: History) -> None:
-    files.write_text(folder / "metrics.jsonl", "".join(json.dumps(row, sort_keys=True) + "\n" for row in history))
+    if hosts.is_first():
+        files.write_text(folder / "metrics.jsonl", "".join(json.dumps(row, sort_keys=True) + "\n" for row in history))

@@ -9,16 +9,18 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from lnl_jax import sphere
+from lnl_jax import hardware, sphere
 from lnl_jax.base import EMBEDDING_SIZE, Recipe, Tree
 from lnl_jax.bounds import Count
 from lnl_jax.errors import require_known
 from lnl_jax.models import weights
+from lnl_jax.models.dinov2 import Dinov2
 from lnl_jax.models.layers import batch_norm, dense
-from lnl_jax.models.plain import CNN7, MLP
+from lnl_jax.models.plain import CNN7, MLP, VGG19
 from lnl_jax.models.resnet import PreActResNet18
 
-FROM_SCRATCH = ("mlp", "cnn7", "preact_resnet18")
+CONVOLUTIONAL = {"cnn7": CNN7, "preact_resnet18": PreActResNet18, "vgg19_bn": VGG19}
+FROM_SCRATCH = ("mlp", *CONVOLUTIONAL)
 
 
 @dataclass(frozen=True)
@@ -35,13 +37,14 @@ class Classifier(nn.Module):
     embedding: bool = False
     input_size: int | None = None
     pretrained: Path | None = None  # the folder that `initialize` loads the backbone from
+    precision: str = "float32"  # of an image backbone's products; heads and losses are always in float32
 
     @nn.compact
     def __call__(self, inputs: Array, train: bool) -> dict[str, Array | None]:
         x = inputs.astype(jnp.float32)
         if self.input_size and x.ndim == 4:
             x = jax.image.resize(x, (len(x), self.input_size, self.input_size, 3), "bilinear")
-        features = self.backbone(x, train)
+        features = self.backbone(x.astype(self.precision) if x.ndim == 4 else x, train).astype(jnp.float32)
         embedding = None
         if self.embedding:
             projected = dense(features, EMBEDDING_SIZE, "projection")
@@ -54,20 +57,23 @@ class Classifier(nn.Module):
         }
 
 
+def precision_for(backbone: nn.Module) -> str:
+    return hardware.precision(convolutions=not isinstance(backbone, Dinov2))
+
+
 def build_model(config: ModelConfig, classes: int, recipe: Recipe = ()) -> Classifier:
     """The model of `config`, with the heads that `recipe` needs."""
     if not Path(config.name).is_dir():
         require_known("model", config.name, [*FROM_SCRATCH, *weights.HUB])
     folder = None
     if config.name in FROM_SCRATCH:
-        backbone = {"mlp": MLP(config.width, config.depth), "cnn7": CNN7(), "preact_resnet18": PreActResNet18()}[
-            config.name
-        ]
+        backbone = MLP(config.width, config.depth) if config.name == "mlp" else CONVOLUTIONAL[config.name]()
     else:
         folder = weights.locate(config.name)
         backbone = weights.architecture(folder)
     embedding = any(phase.method.layout.embedding for phase in recipe)
-    return Classifier(backbone, classes, embedding, config.input_size, folder)
+    precision = "float32" if config.name == "mlp" else precision_for(backbone)
+    return Classifier(backbone, classes, embedding, config.input_size, folder, precision)
 
 
 @partial(jax.jit, static_argnums=(1, 2))

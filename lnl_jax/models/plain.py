@@ -4,7 +4,7 @@ import flax.linen as nn
 from jax import Array
 
 from lnl_jax import sphere
-from lnl_jax.models.layers import batch_norm, conv, dense, standardize
+from lnl_jax.models.layers import batch_norm, conv, dense, dropout, standardize
 
 
 class MLP(nn.Module):
@@ -33,3 +33,23 @@ class CNN7(nn.Module):
                 x = nn.relu(batch_norm(conv(x, width, 3), train))
             x = nn.max_pool(x, (2, 2), (2, 2))
         return nn.relu(batch_norm(dense(x.reshape(len(x), -1), 512), train))
+
+
+class VGG19(nn.Module):
+    """VGG-19 with BatchNorm, up to its last layer.
+
+    Unlike torchvision's, it does not pool the last map to 7 by 7. At 64 pixels that would only repeat its four cells,
+    at a cost of 94 million parameters.
+    """
+
+    @nn.compact
+    def __call__(self, images: Array, train: bool) -> Array:
+        x = standardize(images)
+        for width, layers in ((64, 2), (128, 2), (256, 4), (512, 4), (512, 4)):
+            for _ in range(layers):
+                x = nn.relu(batch_norm(conv(x, width, 3), train))
+            x = nn.max_pool(x, (2, 2), (2, 2))
+        for _ in range(2):
+            x = nn.relu(dense(x.reshape(len(x), -1), 4096))
+            x = dropout(self.make_rng("dropout"), x, 0.5) if train else x
+        return x

@@ -1,0 +1,91 @@
+"""Several processes that run one command together, and stopping them when a machine is taken away."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, PartitionSpec
+
+from lnl_jax.base import Tree
+from lnl_jax.errors import InputError, Terminated
+
+
+def join(coordinator: str | None = None, processes: int | None = None, process: int | None = None) -> None:
+    """Connect to the other processes, before any other use of JAX. Cloud TPU, Slurm and Open MPI need no arguments."""
+    told = None not in (coordinator, processes, process)
+    try:
+        jax.distributed.initialize(
+            coordinator, processes, process, cluster_detection_method="deactivate" if told else None
+        )
+    except (ValueError, IndexError) as error:
+        raise InputError(
+            f"cannot join the other processes ({error}); outside Cloud TPU, Slurm and Open MPI, "
+            "give --coordinator=HOST:PORT, --processes=N and --process=0 to N-1"
+        ) from error
+
+
+def leave(code: int) -> int:
+    """After a failure, exit at once: JAX's own shutdown would wait minutes for peers that are still training."""
+    if code and jax.distributed.is_initialized():
+        sys.stderr.flush()
+        os._exit(code)
+    return code
+
+
+def is_first() -> bool:
+    """Whether this is the process that writes logs and results."""
+    return jax.process_index() == 0
+
+
+def from_first(tree: Tree) -> Tree:
+    """The first process's arrays. Accelerators round unevenly, and hosts that disagreed on a plan would deadlock."""
+    if jax.process_count() == 1:
+        return tree
+    shared = multihost_utils.broadcast_one_to_all(tree)
+    return jax.tree.map(lambda new, old: np.asarray(new, old.dtype), shared, tree)
+
+
+def spanning(tree: Tree) -> Tree:
+    """Arrays that every process holds whole, as global ones, so that Orbax shares out the writing."""
+    if jax.process_count() == 1:
+        return tree
+    return multihost_utils.host_local_array_to_global_array(tree, Mesh(jax.devices(), ("all",)), PartitionSpec())
+
+
+class Termination:
+    """Turns SIGTERM into `Terminated`, so that a checkpoint being written is finished on the way out."""
+
+    def __init__(self) -> None:
+        self._held = self._asked = False
+
+    def _handle(self, *_: object) -> None:
+        first, self._asked = not self._asked, True
+        if first and not self._held:
+            raise Terminated
+
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        if threading.current_thread() is not threading.main_thread():  # which alone may handle signals
+            yield
+            return
+        before = signal.signal(signal.SIGTERM, self._handle)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL if before is None else before)
+
+    @contextmanager
+    def put_off(self) -> Iterator[None]:
+        self._held = True
+        try:
+            yield
+        finally:
+            self._held = False
+        if self._asked:
+            raise Terminated

@@ -1,0 +1,57 @@
+"""The state of a run, and where it starts."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from lnl_jax import optimizers, parallel
+from lnl_jax.base import ClassCount, Labels, Memory, Recipe, subkey
+from lnl_jax.data.source import Source
+from lnl_jax.models import Classifier, initialize
+from lnl_jax.step import Net
+
+
+class State(NamedTuple):
+    """Everything that a run needs to go on. Keys derive from the seed and the epoch, so none is stored."""
+
+    nets: tuple[Net, ...]
+    memory: Memory
+    epoch: int  # how many are done
+
+
+def labels_of(source: Source) -> Labels:
+    verified = np.zeros(len(source), bool) if source.verified is None else source.verified
+    refuted = np.full(len(source), -1) if source.refuted is None else source.refuted
+    arrays = parallel.replicate((source.labels.astype(np.int32), verified, refuted.astype(np.int32)))
+    return Labels(*arrays[:2], ClassCount(source.classes), arrays[2])
+
+
+def fresh_nets(
+    key: jax.Array, recipe: Recipe, model: Classifier, shape: tuple[int, ...], train: optimizers.TrainConfig
+) -> tuple[Net, ...]:
+    make_own = next((phase.method.layout.own for phase in recipe if phase.method.layout.own), None)
+    nets = []
+    for number in range(recipe[0].method.layout.nets):
+        net_key = jax.random.fold_in(key, number)
+        params, stats = initialize(net_key, model, shape)
+        if make_own:
+            sizes = len(params["head"]["kernel"]), model.classes
+            params["own"] = jax.jit(make_own, static_argnums=(1, 2))(subkey(net_key, "own"), *sizes)
+        shapes = jax.eval_shape(optimizers.direction(train).init, params)
+        nets.append(Net(params, stats, jax.tree.map(lambda each: np.zeros(each.shape, each.dtype), shapes)))
+    return parallel.to_host(tuple(nets))
+
+
+def initial_state(
+    recipe: Recipe, model: Classifier, source: Source, train: optimizers.TrainConfig, *, seed: int = 0
+) -> State:
+    """Fresh nets, and the memory of every phase, so that a checkpoint's tree never changes."""
+    nets = fresh_nets(subkey(jax.random.key(seed), "weights"), recipe, model, source.inputs.shape[1:], train)
+    labels = labels_of(source)
+    memory: Memory = {}
+    for init in dict.fromkeys(phase.method.init for phase in recipe):
+        memory |= init(labels)
+    if any(phase.method.layout.teacher for phase in recipe):
+        memory["teacher"] = nets[0].params
+    return State(nets, parallel.to_host(memory), epoch=0)
