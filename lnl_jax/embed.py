@@ -12,20 +12,17 @@ import jax
 import numpy as np
 from tqdm.auto import tqdm
 
-from lnl_jax import parallel
+from lnl_jax import hardware, parallel
 from lnl_jax.data import batches, images
 from lnl_jax.data.images import Picture, Unreadable
 from lnl_jax.errors import InputError, require
 from lnl_jax.models import weights
+from lnl_jax.models.classifier import precision_for
 
 # Part of the cache's name: raise it whenever decoding or resizing changes.
 PREPROCESSING = 1
-ROWS_PER_DEVICE = 16
-
-
-def cache_folder() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lnl_jax"
-    return Path(os.environ.get("LNL_CACHE") or default)
+# A CPU is fastest while a batch stays in its cache.
+ROWS_PER_CPU_CORE, ROWS_PER_ACCELERATOR = 2, 128
 
 
 def _digest(picture: Picture | Path) -> bytes | None:
@@ -41,22 +38,27 @@ def _digest(picture: Picture | Path) -> bytes | None:
         return None
 
 
-def _forward(folder: Path) -> Callable[[np.ndarray], np.ndarray]:
+def _forward(folder: Path, precision: str) -> Callable[[np.ndarray], np.ndarray]:
     backbone = weights.architecture(folder)
-    variables = parallel.replicate(weights.load_variables(folder, backbone))
-    step = parallel.pmap(lambda held, _, batch: parallel.gather(backbone.apply(held, batch.astype("float32"), False)))
-    return lambda batch: np.asarray(step(variables, None, parallel.shard(batch)))
+    variables = jax.tree.map_with_path(
+        lambda path, value: value.astype(precision) if path[-1].key == "kernel" else value,
+        weights.load_variables(folder, backbone),
+    )
+    held = parallel.replicate(variables)
+    step = parallel.pmap(lambda held, _, batch: parallel.gather(backbone.apply(held, batch.astype(precision), False)))
+    return lambda batch: np.asarray(step(held, None, parallel.shard(batch)), np.float32)
 
 
 def _fill(
-    store: sqlite3.Connection, pictures: Sequence[Picture], folder: Path, size: int, quiet: bool
+    store: sqlite3.Connection, pictures: Sequence[Picture], folder: Path, size: int, precision: str, quiet: bool
 ) -> tuple[list[bytes | None], dict[bytes | int, str]]:
     """Embed what the cache lacks. Returns each row's key, and reasons by key, or by row where there is none."""
     keys = images.in_threads(_digest, pictures)
     have = {key for (key,) in store.execute("SELECT key FROM embeddings")}
     todo = list({key or row: row for row, key in enumerate(keys) if key not in have}.values())
-    width = parallel.round_up(min(ROWS_PER_DEVICE * jax.local_device_count(), max(len(todo), 1)))
-    forward = cache(lambda: _forward(folder))
+    per_device = ROWS_PER_CPU_CORE * min(os.cpu_count() or 1, 16) if hardware.on_cpu() else ROWS_PER_ACCELERATOR
+    width = parallel.round_up(min(per_device * jax.local_device_count(), max(len(todo), 1)))
+    forward = cache(lambda: _forward(folder, precision))
     reasons: dict[bytes | int, str] = {}
 
     def load(row: int) -> np.ndarray | None:
@@ -91,12 +93,14 @@ def embed(
     """
     require(28 <= size <= 1024, f"the image size must be from 28 to 1024, not {size}")
     identity = b"".join(_digest(folder / name) or b"" for name in (weights.CONFIG, weights.WEIGHTS))
-    path = cache_folder() / f"{hashlib.sha256(identity).hexdigest()[:16]}-{size}px-v{PREPROCESSING}.sqlite"
+    name = f"{hashlib.sha256(identity).hexdigest()[:16]}-{size}px-v{PREPROCESSING}.sqlite"
+    precision = precision_for(weights.architecture(folder))
+    path = hardware.cache_folder() / f"{precision}-{name}"
     try:
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         with closing(sqlite3.connect(path, timeout=60)) as store:
             store.execute("CREATE TABLE IF NOT EXISTS embeddings (key BLOB PRIMARY KEY, vector BLOB)")
-            keys, reasons = _fill(store, pictures, folder, size, quiet)
+            keys, reasons = _fill(store, pictures, folder, size, precision, quiet)
             problems = {row: reasons[key or row] for row, key in enumerate(keys) if (key or row) in reasons}
             require(len(problems) < len(keys), f"no image could be read; the first: {problems.get(0)}")
             embeddings = None
@@ -111,4 +115,4 @@ def embed(
             f"cannot use the cache {path} ({error}); delete it, or set LNL_CACHE to another folder"
         ) from error
     assert embeddings is not None
-    return embeddings, problems, hashlib.sha256(b"".join([path.name.encode(), *filter(None, keys)])).hexdigest()
+    return embeddings, problems, hashlib.sha256(b"".join([name.encode(), *filter(None, keys)])).hexdigest()

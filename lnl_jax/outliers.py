@@ -63,6 +63,18 @@ def prototypes(bank: Bank) -> Array:
     return sphere.normalize(jnp.einsum("cs,csd->cd", bank.weights, bank.keys))
 
 
+def _among_largest(values: Array, count: int) -> Array:
+    """Marks each row's `count` largest values, and their ties. Finding the cut bit by bit beats sorting."""
+    bits = jax.lax.bitcast_convert_type(values, jnp.uint32)
+    ordered = jnp.where(values < 0, ~bits, bits | jnp.uint32(1 << 31))
+
+    def refine(place: Array, cut: Array) -> Array:
+        higher = cut | (jnp.uint32(1 << 31) >> place.astype(jnp.uint32))
+        return jnp.where(jnp.sum(ordered >= higher, 1, jnp.float32, keepdims=True) >= count, higher, cut)
+
+    return ordered >= jax.lax.fori_loop(0, 32, refine, jnp.zeros((len(values), 1), jnp.uint32))
+
+
 def knn_energy(
     point: Array, bank: Bank, *, neighbours: int = 200, temperature: float = 0.1, shortlist: int | None = None
 ) -> Array:
@@ -71,15 +83,16 @@ def knn_energy(
     Finding neighbours in every class dominates the cost. With `shortlist`, only that many classes are searched:
     those of least energy over all their entries, which is a lower bound on their kNN energy.
     """
-    similarity = jnp.where(bank.weights > 0, bank.keys @ point / temperature, MASKED)
-    terms = similarity + jnp.log(jnp.maximum(bank.weights, 1e-12))
-    classes, size = terms.shape
+    similarity, weights = bank.keys @ point / temperature, bank.weights
+    classes, size = weights.shape
+    if neighbours < size and shortlist is not None and shortlist < classes:
+        held = jax.lax.stop_gradient(similarity)
+        _, likely = jax.lax.top_k(jnp.sum(weights * jnp.exp(held - held.max()), 1), shortlist)
+        similarity, weights = similarity[likely], weights[likely]
+    similarity = jnp.where(weights > 0, similarity, MASKED)
     if neighbours < size:
-        if shortlist is not None and shortlist < classes:
-            _, likely = jax.lax.top_k(jax.nn.logsumexp(jax.lax.stop_gradient(terms), 1), shortlist)
-            similarity, terms = similarity[likely], terms[likely]
-        terms = jnp.take_along_axis(terms, jax.lax.top_k(similarity, neighbours)[1], 1)
-    return -temperature * jax.nn.logsumexp(terms, 1).max()
+        similarity = jnp.where(_among_largest(jax.lax.stop_gradient(similarity), neighbours), similarity, MASKED)
+    return -temperature * jax.nn.logsumexp(similarity + jnp.log(jnp.maximum(weights, 1e-12)), 1).max()
 
 
 def midpoints(key: Array, centres: Array, usable: Array, count: int) -> Array:

@@ -26,7 +26,9 @@ def bicubic_matrix(old: int, new: int) -> np.ndarray:
 
 def _product(dtype: DTypeLike) -> Callable[..., Array]:
     def product(left: Array, right: Array, dimensions: jax.lax.DotDimensionNumbers, **_: Any) -> Array:
-        return jax.lax.dot_general(left.astype(dtype), right.astype(dtype), dimensions, preferred_element_type=jnp.float32)
+        return jax.lax.dot_general(
+            left.astype(dtype), right.astype(dtype), dimensions, preferred_element_type=jnp.float32
+        )
 
     return product
 
