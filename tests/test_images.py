@@ -87,3 +87,10 @@ def test_the_cache_survives_an_interruption_and_notices_an_edit(tmp_path, backbo
     second = embed.embed(paths, backbone, 28, quiet=True)[0]
     assert opened[8:] == [paths[3]]
     assert np.flatnonzero((first != second).any(1)).tolist() == [3]
+
+
+def test_a_row_that_a_batch_repeats_is_decoded_once(monkeypatch):
+    pictures, decode, decoded = [np.full((9, 9, 3), n, np.uint8) for n in range(5)], images.decode, []
+    monkeypatch.setattr(images, "decode", lambda picture, size: decoded.append(picture) or decode(picture))
+    assert images.Squares(pictures, 4)[np.array([3, 1, 3, 3, 0])][:, 0, 0, 0].tolist() == [3, 1, 3, 3, 0]
+    assert len(decoded) == 3

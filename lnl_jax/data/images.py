@@ -3,17 +3,21 @@
 import io
 import os
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageCms, ImageFile, ImageOps, UnidentifiedImageError
 
 # Left out on purpose: EPS, whose decoder runs the file as a program.
 FORMATS = ["JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF", "PPM", "JPEG2000", "ICO"]
 MAX_PIXELS = 160_000_000
 BACKGROUND = "white"
+END_OF_JPEG = b"\xff\xd9"
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is the limit here
 
@@ -47,35 +51,91 @@ def _as_rgb(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
-def decode(picture: Picture, at_least: int | None = None) -> Image.Image:
-    """An upright RGB image. With `at_least`, a large JPEG may come back smaller, but no less than twice that."""
-    if isinstance(picture, np.ndarray):
-        return Image.fromarray(np.ascontiguousarray(picture))
-    if not os.path.isfile(picture):
+@contextmanager
+def opened(file: str | bytes) -> Iterator[ImageFile.ImageFile]:
+    """A path or a file's content, with only its header read. Any failure inside becomes `Unreadable`."""
+    if isinstance(file, str) and not os.path.isfile(file):
         raise Unreadable("no such file")
     try:
-        with Image.open(picture, formats=FORMATS) as image:
+        with Image.open(file if isinstance(file, str) else io.BytesIO(file), formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
-            if at_least:
-                image.draft(None, (2 * at_least, 2 * at_least))
-            return _as_rgb(ImageOps.exif_transpose(image))
+            yield image
     except UnidentifiedImageError:
-        raise Unreadable("not an image of a known format" if os.path.getsize(picture) else "empty file") from None
+        size = os.path.getsize(file) if isinstance(file, str) else len(file)
+        raise Unreadable("not an image of a known format" if size else "empty file") from None
     except Image.DecompressionBombError:
         raise Unreadable(f"over the limit of {MAX_PIXELS // 10**6} megapixels") from None
     except Exception as error:  # Pillow's decoders raise many types on damaged files
         raise Unreadable(getattr(error, "strerror", None) or str(error) or "damaged") from error
 
 
+def decode(picture: Picture | bytes, at_least: int | None = None) -> Image.Image:
+    """An upright RGB image. With `at_least`, a large JPEG may come back smaller, but no less than twice that."""
+    if isinstance(picture, np.ndarray):
+        return Image.fromarray(np.ascontiguousarray(picture))
+    with opened(picture) as image:
+        if at_least:
+            image.draft(None, (2 * at_least, 2 * at_least))
+        return _as_rgb(ImageOps.exif_transpose(image))
+
+
+def salvage(picture: Picture | bytes, at_least: int | None = None) -> Image.Image:
+    """As `decode`, but a truncated file gives the part that is there.
+
+    Pillow's own switch for this is global, and would hide such files from an audit in the same process.
+    """
+    try:
+        return decode(picture, at_least)
+    except Unreadable as error:
+        if "truncated" not in str(error).lower() or isinstance(picture, np.ndarray):
+            raise
+    content = Path(picture).read_bytes() if isinstance(picture, str) else picture
+    with opened(content + END_OF_JPEG) as image:
+        try:
+            image.load()
+        except OSError:
+            image.tile = []  # keeps the rows decoded so far
+            if not image.getbbox():
+                raise
+        return _as_rgb(ImageOps.exif_transpose(image))
+
+
+def fitted(image: Image.Image, height: int, width: int) -> np.ndarray:
+    """The largest central window of that shape, as uint8[height, width, 3]."""
+    return np.asarray(ImageOps.fit(image, (width, height), Image.Resampling.BICUBIC))
+
+
 def square(picture: Picture, size: int) -> np.ndarray:
     """The central square, as uint8[size, size, 3]."""
-    return np.asarray(ImageOps.fit(decode(picture, size), (size, size), Image.Resampling.BICUBIC))
+    return fitted(decode(picture, size), size, size)
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since threads do not survive a fork."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return ThreadPoolExecutor(min(cores, 32), "decode")
 
 
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
-        return list(pool.map(function, items))
+    futures = [_pool(os.getpid()).submit(function, item) for item in items]
+    try:
+        wait(futures, return_when=FIRST_EXCEPTION)  # wakes once, not for every item
+        return [future.result() for future in futures]
+    finally:
+        wait([future for future in futures if not future.cancel()])
+
+
+def gather(load: Callable[[int], np.ndarray], index: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The images of the rows in `index`. Short pools repeat rows within a batch, so each is loaded once."""
+    batch = np.empty((*index.shape, *shape), np.uint8)
+
+    def fill(row: int) -> None:
+        batch[index == row] = load(row)
+
+    in_threads(fill, np.unique(index).tolist())
+    return batch
 
 
 class Squares:
@@ -88,4 +148,4 @@ class Squares:
         return len(self.pictures)
 
     def __getitem__(self, index: np.ndarray) -> np.ndarray:
-        return np.stack(in_threads(lambda row: square(self.pictures[row], self.shape[1]), index))
+        return gather(lambda row: square(self.pictures[row], self.shape[1]), index, self.shape[1:])
