@@ -19,15 +19,26 @@ Settings = TypeVar("Settings")
 
 @dataclass(frozen=True)
 class DataConfig:
-    dataset: str = "cifar10"  # "digits", or the name of a TFDS dataset
-    classes: Count = 10
+    dataset: str = "cifar10"  # "digits", the name of a folder layout, or that of a TFDS dataset
+    classes: Count = 10  # a folder's own count takes its place
     known_classes: Count | None = None  # the classes from here on become rows of no class
     limit: Count | None = None  # a random subset of this many training rows, and as many test rows
+    verified: Count | None = None  # rows given their true label; by default 1000 for methods that need some, else none
+    validation: Count | None = None  # training rows held out and scored, with their noisy labels, as the test set
 
 
 @dataclass(frozen=True)
 class NoiseConfig:
-    kind: Literal["inclusive", "exclusive", "cifar10_map", "superclass", "next_class"] = "inclusive"
+    kind: Literal[
+        "inclusive",
+        "exclusive",
+        "cifar10_map",
+        "superclass",
+        "next_class",
+        "human_worst",
+        "human_aggregate",
+        "human_fine",
+    ] = "inclusive"
     rate: Share = 0.0
 
 
@@ -49,6 +60,7 @@ class RunConfig(Setup):
     name: str = "custom"
     data: DataConfig = DataConfig()
     noise: NoiseConfig = NoiseConfig()
+    image_size: Count | None = None  # the side after `augment.crop`; by default the images' own, or 224 if they differ
 
 
 def _leaves(config: Any, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:

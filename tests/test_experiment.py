@@ -47,7 +47,7 @@ def test_the_readme_run(tmp_path, capsys):
     assert (tmp_path / "metrics.png").read_bytes()[:4] == b"\x89PNG"
 
 
-@pytest.mark.parametrize("name", [name for name in presets.PRESETS if "cifar" in name])
+@pytest.mark.parametrize("name", [name for name in presets.PRESETS if "sym" in name])
 def test_presets_realise_their_noise(name):
     config, rate = presets.get(name), int(name[-2:]) / 100
     validate(config)

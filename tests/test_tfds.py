@@ -23,14 +23,14 @@ if tensorflow == "blocked":
     PathFinder.find_spec = lambda name, *rest: None if name == "tensorflow" else find(name, *rest)
 import numpy as np
 from tensorflow_datasets.image_classification.cifar import Cifar100
-from lnl_jax.data.tfds import load_arrays
+from lnl_jax.data.tfds import load
 from lnl_jax.errors import exit_code
 
 class LocalCifar(Cifar100):
     _cifar_info = property(lambda self: Cifar100._cifar_info.fget(self)._replace(url=url))
     url_infos = {url: None} if tensorflow == "blocked" else {}
 
-sys.exit(exit_code(lambda: np.savez(out, **load_arrays("local_cifar"))))
+sys.exit(exit_code(lambda: np.savez(out, **load("local_cifar"))))
 """
 LABELS = np.random.default_rng(0).permutation(200) % 100
 IMAGES = np.random.default_rng(1).integers(0, 256, (200, 32, 32, 3), np.uint8)

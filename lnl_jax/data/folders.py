@@ -84,3 +84,8 @@ def read_classes(folder: Path) -> Dataset:
     if empty := [each.name for each in classes if _printable(each.name) not in found]:
         warn(f"class folders without images: {listed(empty)}")
     return data
+
+
+def names_under(folder: Path) -> list[str]:
+    """The path from `folder` of every image under it, in a fixed order."""
+    return [path.relative_to(folder).as_posix() for path in _samples(folder)]

@@ -10,6 +10,8 @@ import numpy as np
 
 from lnl_jax.errors import InputError, require
 
+Arrays = dict[str, np.ndarray]
+
 MAX_BYTES = 32 * 2**30
 SPLIT_ARRAYS = [prefix + name for prefix in ("", "test_") for name in ("images", "embeddings", "labels")]
 

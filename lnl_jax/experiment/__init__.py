@@ -1,6 +1,10 @@
-"""Benchmark runs: a clean dataset, synthetic noise, and scores against the true labels."""
+"""Benchmark runs: a dataset, noisy labels, and scores against the true labels where they are known."""
 
-from lnl_jax.experiment.benchmark import Benchmark, load_benchmark
+from lnl_jax.experiment.benchmark import Benchmark
+from lnl_jax.experiment.loading import load_benchmark
+from lnl_jax.experiment.opening import Data, for_data, open_data
+from lnl_jax.experiment.outsiders import load_outsiders
 from lnl_jax.experiment.run import run
+from lnl_jax.experiment.verified import with_verified
 
-__all__ = ["Benchmark", "load_benchmark", "run"]
+__all__ = ["Benchmark", "Data", "for_data", "load_benchmark", "load_outsiders", "open_data", "run", "with_verified"]

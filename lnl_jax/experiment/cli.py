@@ -8,21 +8,26 @@ from pathlib import Path
 
 from lnl_jax import methods, presets
 from lnl_jax.config import RunConfig, flatten, override, parse_assignments
+from lnl_jax.data.layouts import LAYOUTS
 from lnl_jax.errors import exit_code, require
-from lnl_jax.experiment.benchmark import Benchmark, load_benchmark, read_file
+from lnl_jax.experiment.benchmark import Benchmark
+from lnl_jax.experiment.corruption import HUMAN_KINDS
+from lnl_jax.experiment.loading import load_benchmark
+from lnl_jax.experiment.opening import for_data, open_data
 from lnl_jax.experiment.run import run
+from lnl_jax.experiment.verified import with_verified
 
 FLAG_KEYS = {"method": "method", "seed": "seed", "epochs": "train.epochs", "limit": "data.limit"}
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description="Train one method on a benchmark with synthetic label noise.")
+    parser = argparse.ArgumentParser(description="Train one method on a benchmark with noisy labels.")
     add = parser.add_argument
     add("--config", metavar="NAME", help="a named run; see --list")
     add("--list", action="store_true", help="list the configs and methods; with --config, its settings")
     add("--method", help="swap the method, keeping the data, noise, model and budget")
     add("--compare", metavar="METHOD", help="also train this method, in a subfolder, and print both results")
-    add("--data", type=Path, metavar="FILE.npz", help="images or embeddings to use in place of the config's dataset")
+    add("--data", type=Path, metavar="PATH", help="the dataset's folder, or an npz of images or embeddings")
     add("--seed", metavar="N", help="decides the noise, the weights and the batches (default 0)")
     add("--epochs", metavar="N", help="warm-up and ramps scale with it")
     add("--limit", metavar="ROWS", help="use this many random training rows, and at most as many test rows")
@@ -42,6 +47,8 @@ def _list_configs() -> None:
     for name, config in presets.PRESETS.items():
         outside = f", {config.data.known_classes} classes known" if config.data.known_classes else ""
         noise = f"{config.noise.kind} noise {config.noise.rate:.0%}{outside}"
+        if config.noise.kind in HUMAN_KINDS or config.data.dataset in LAYOUTS:
+            noise = f"{config.noise.kind} labels" if config.noise.kind in HUMAN_KINDS else "real noise"
         print(f"{name:18} {config.method:8} {config.model.name:9} {config.train.epochs:3} epochs  {noise}")
     print("\nmethods:", ", ".join(methods.names()))
 
@@ -57,9 +64,8 @@ def _main(flags: argparse.Namespace) -> None:
         return _list_configs()
     require(flags.config, "give --config=NAME; --list shows the names")
     config = presets.get(flags.config)
-    arrays = read_file(flags.data) if flags.data else None
-    if arrays and "embeddings" in arrays and config.model.name != "mlp":
-        config = presets.for_embeddings(config)
+    data = open_data(flags.data) if flags.data else None
+    config = for_data(config, data)
     given = {key: getattr(flags, flag) for flag, key in FLAG_KEYS.items() if getattr(flags, flag) is not None}
     config = override(config, given | parse_assignments(flags.set))
     if flags.list:
@@ -67,16 +73,18 @@ def _main(flags: argparse.Namespace) -> None:
     for method in filter(None, (config.method, flags.compare)):
         methods.recipe(method, config.train.budget, config)  # a wrong name should not wait for a download
 
-    benchmark = load_benchmark(config, arrays)
+    benchmark = load_benchmark(config, data)
+    if flags.compare:
+        with_verified(replace(config, method=flags.compare), benchmark)  # a refusal should not wait for a run
     folder = flags.workdir or _default_folder(config, benchmark)
-    rows = (
-        f"{len(benchmark.train):,} rows, {benchmark.train.classes} classes, {benchmark.noise_rate:.1%} of labels wrong"
-    )
+    wrong = "true labels unknown" if benchmark.noise_rate is None else f"{benchmark.noise_rate:.1%} of labels wrong"
+    rows = f"{len(benchmark.train):,} rows, {benchmark.train.classes} classes, {wrong}"
     print(f"{config.name}: {rows}; writing to {folder}", file=sys.stderr)
     results = {config.method: run(config, folder, benchmark)}
     if flags.compare:
         results[flags.compare] = run(replace(config, method=flags.compare), folder / flags.compare, benchmark)
-    print(f"\n{'test accuracy':18} {'last':>7} {'last 10':>7} {'best':>7}")
+    title = "noisy validation" if config.data.validation else "test accuracy"
+    print(f"\n{title:18} {'last':>7} {'last 10':>7} {'best':>7}")
     for method, result in results.items():
         figures = " ".join(f"{result[f'test_accuracy{which}']:7.1%}" for which in ("", "_last10", "_best"))
         print(f"{method:18} {figures} (epoch {result['best_epoch']})")

@@ -6,15 +6,18 @@ from typing import Any
 
 from lnl_jax import files, runner
 from lnl_jax.config import RunConfig
-from lnl_jax.experiment.benchmark import Benchmark, load_benchmark
+from lnl_jax.experiment.benchmark import Benchmark
+from lnl_jax.experiment.loading import load_benchmark
 from lnl_jax.experiment.plot import plot_history
+from lnl_jax.experiment.verified import with_verified
 
 
 def run(
     config: RunConfig, workdir: str | Path, benchmark: Benchmark | None = None, *, quiet: bool = False
 ) -> dict[str, Any]:
     """Train, or go on training, in `workdir`. Returns the content of its `result.json`."""
-    folder, data = Path(workdir), benchmark or load_benchmark(config)
+    folder, shared = Path(workdir), benchmark or load_benchmark(config)
+    data = with_verified(config, shared)
     with runner.trained(
         config,
         data.train,
@@ -25,9 +28,11 @@ def run(
         quiet=quiet,
     ) as done:
         result = done.result | {
-            "noise_rate": data.noise_rate,
+            "noise_rate": shared.noise_rate,
+            "clean_labels": data.clean_labels,
             "rows": len(data.train),
             "test_rows": len(data.test),
+            "scored_on": "validation" if config.data.validation else "test",
             "config": dataclasses.asdict(config),
         }
         with files.replacing(folder / "metrics.png") as partial:
