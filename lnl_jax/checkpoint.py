@@ -49,15 +49,21 @@ class Checkpoints:
         return State(**found["state"], epoch=epoch), list(found["history"])
 
 
-def _check_identity(folder: Path, identity: dict[str, Any]) -> None:
+def differences(folder: Path, identity: dict[str, Any]) -> list[str]:
+    """How the run stored in `folder` differs from `identity`."""
     stored = files.read_versioned(folder / IDENTITY, FORMAT).get("identity", {})
     # Only stored keys are compared, so that a setting added in a later release does not orphan a run.
-    changed = [
+    require(stored, f"{folder / IDENTITY} names no run; choose another folder")
+    return [
         f"{key} is {value} there, not {identity.get(key)}"
         for key, value in stored.items()
         if identity.get(key) != value
     ]
-    require(stored and not changed, f"{folder} holds another run ({'; '.join(changed[:3])}); choose another folder")
+
+
+def _check_identity(folder: Path, identity: dict[str, Any]) -> None:
+    changed = differences(folder, identity)
+    require(not changed, f"{folder} holds another run ({'; '.join(changed[:3])}); choose another folder")
 
 
 def check_free(folder: Path) -> None:

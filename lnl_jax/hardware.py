@@ -51,7 +51,7 @@ def precision(*, convolutions: bool) -> str:
 def keep_freed_memory() -> None:
     """XLA allocates a CPU step's scratch space anew each time, and glibc would map it and fault it in again.
 
-    It must be called before JAX starts its threads, so it can only guess from the packages that there is no accelerator.
+    It must run before JAX starts its threads, so only the installed packages can tell it that there is no accelerator.
     """
     if platform.libc_ver()[0] == "glibc" and not any(map(find_spec, ("jax_plugins", "libtpu"))):
         trim_threshold, mmap_max, arena_max = -1, -4, -8  # from malloc.h

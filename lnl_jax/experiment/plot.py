@@ -1,9 +1,17 @@
 """The curves of a run."""
 
+from pathlib import Path
+
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from lnl_jax import files
 from lnl_jax.checkpoint import History
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    with files.replacing(path) as partial, partial.open("wb") as file:
+        figure.savefig(file, format="png", dpi=110)
 
 
 def plot_history(history: History, title: str, noise_rate: float | None) -> Figure:

@@ -1,22 +1,33 @@
 """One benchmark run, from a config to the files in its work folder."""
 
 import dataclasses
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from lnl_jax import files, runner
+from lnl_jax import files, hosts, runner
 from lnl_jax.config import RunConfig
 from lnl_jax.experiment.benchmark import Benchmark
 from lnl_jax.experiment.loading import load_benchmark
-from lnl_jax.experiment.plot import plot_history
+from lnl_jax.experiment.plot import plot_history, save_figure
 from lnl_jax.experiment.verified import with_verified
+
+Measure = Callable[[RunConfig, Benchmark, runner.Run], dict[str, Any]]
 
 
 def run(
-    config: RunConfig, workdir: str | Path, benchmark: Benchmark | None = None, *, quiet: bool = False
+    config: RunConfig,
+    workdir: str | Path,
+    benchmark: Benchmark | None = None,
+    *,
+    quiet: bool = False,
+    measure: Measure | None = None,
 ) -> dict[str, Any]:
-    """Train, or go on training, in `workdir`. Returns the content of its `result.json`."""
-    folder, shared = Path(workdir), benchmark or load_benchmark(config)
+    """Train, or go on training, in `workdir`. Returns the content of its `result.json`.
+
+    `measure` adds figures of the trained nets to it, under "measured".
+    """
+    folder, shared = files.location(workdir), benchmark or load_benchmark(config)
     data = with_verified(config, shared)
     with runner.trained(
         config,
@@ -35,7 +46,10 @@ def run(
             "scored_on": "validation" if config.data.validation else "test",
             "config": dataclasses.asdict(config),
         }
-        with files.replacing(folder / "metrics.png") as partial:
-            plot_history(done.history, f"{config.method} on {config.name}", data.noise_rate).savefig(partial, dpi=110)
-        files.write_json(folder / "result.json", result)
+        if measure:
+            result["measured"] = measure(config, data, done)
+        if hosts.is_first():
+            figure = plot_history(done.history, f"{config.method} on {config.name}", data.noise_rate)
+            save_figure(figure, folder / "metrics.png")
+            files.write_json(folder / "result.json", result)
     return result

@@ -40,6 +40,7 @@ class HamBRConfig:
     window: Count = 5  # T_filter
     threshold: Share = 0.5
     bank_size: Count = 1000  # S; at most N/C
+    share: Share = 0.5  # the rows of its own forward pass, as a share of the batch
     view: Literal["weak", "strong"] = "weak"
     redraw: Literal["epoch", "step"] = "epoch"  # "step" also keeps the bank's embeddings current
     sampler: SamplerConfig = SamplerConfig()
@@ -112,7 +113,7 @@ def _wrap(host: Method, divider: Divider, config: HamBRConfig) -> Method:
     def selections(memory: Memory) -> dict[str, Array]:
         return host.selections(memory) | {"support": memory["hambr"]["support"]}
 
-    streams = {**host.layout.streams, "support": Stream((config.view,), 0.5)}
+    streams = {**host.layout.streams, "support": Stream((config.view,), config.share)}
     layout = replace(host.layout, streams=streams, embedding=True, sweep=host.layout.sweep | {"logits", "embedding"})
     return Method(layout, plan, loss, init, selections)
 

@@ -1,0 +1,9 @@
+"""Time lnl_jax beside its peers: python experiments/benchmark.py --peer-python=PYTHON --dividemix=CHECKOUT"""
+
+import sys
+from pathlib import Path
+
+from lnl_jax.speed.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main(Path(__file__).parent))
