@@ -74,7 +74,9 @@ class Rows(NamedTuple):
 
 
 class Context(NamedTuple):
-    forward: Callable[..., Outputs]  # (params, slot, inputs, train=True)
+    # (params, slot, inputs, train=True). Give several views as a tuple: unlike their concatenation, it lets each device
+    # keep to its own rows. They share one pass, and the outputs are concatenated.
+    forward: Callable[..., Outputs]
     learners: tuple[tuple[int, Array], ...]  # (slot in params, net number) of each net being trained
     epoch: Array  # fractional, and counted from the last restart
     classes: int

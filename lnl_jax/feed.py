@@ -1,6 +1,6 @@
 """How rows reach the devices. A small set lives there, and a large one streams, each process reading its share."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -61,6 +61,14 @@ class Feed:
             return span.stop - span.start, {name: self._load(draw, span) for name, draw in draws.items()}
 
         return batches.prefetch(load, spans) if self.resident is None else map(load, spans)
+
+
+def over_steps(step: Callable[[Any, Any], tuple[Any, Any]], carry: Any, draws: Any) -> tuple[Any, Any]:
+    """`lax.scan`, but with no loop around a single step, which would cost a CPU its fast convolutions."""
+    if len(jax.tree.leaves(draws)[0]) > 1:
+        return jax.lax.scan(step, carry, draws)
+    carry, result = step(carry, jax.tree.map(lambda each: each[0], draws))
+    return carry, jax.tree.map(lambda each: each[None], result)
 
 
 def inputs_of(draw: Draw, resident: Array | None, shape: tuple[int, ...]) -> Array:

@@ -8,7 +8,7 @@ from jax import Array
 
 from lnl_jax import augment, hardware, parallel
 from lnl_jax.base import Tree
-from lnl_jax.feed import Draw, Feed, inputs_of
+from lnl_jax.feed import Draw, Feed, inputs_of, over_steps
 from lnl_jax.models import Classifier
 from lnl_jax.step import Net
 
@@ -25,13 +25,13 @@ def predict_step(
     augmentation: augment.AugmentConfig = augment.AugmentConfig(),
 ) -> Predict:
     def predict(variables: Tree, resident: Array | None, draws: Draw) -> dict[str, Array]:
-        def one(draw: Draw) -> dict[str, Array]:
+        def one(_: None, draw: Draw) -> tuple[None, dict[str, Array]]:
             inputs = inputs_of(draw, resident, shape)
             plain = jax.vmap(lambda row: augment.view(jax.random.key(0), row, "plain", augmentation))(inputs)
             everything: Tree = model.apply(variables, plain, False)
-            return parallel.gather({name: everything[name] for name in outputs})
+            return None, parallel.gather({name: everything[name] for name in outputs})
 
-        return jax.lax.map(one, draws)
+        return over_steps(one, None, draws)[1]
 
     return parallel.pmap(predict)
 

@@ -21,7 +21,8 @@ class Bank(NamedTuple):
 
 @dataclass(frozen=True)
 class SamplerConfig:
-    kind: Literal["langevin", "midpoint", "uniform"] = "langevin"  # the last two are controls
+    kind: Literal["langevin", "gaussian", "mixup", "perturbation", "midpoint", "uniform"] = "langevin"
+    pairs: Literal["random", "nearest"] = "random"  # "nearest" starts between a class and one of its 4 neighbours
     chains: Count | None = None  # M; by default 64, or 256 from 80 classes
     rounds: Count = 5  # R
     steps_per_round: Count = 3  # L
@@ -95,21 +96,77 @@ def knn_energy(
     return -temperature * jax.nn.logsumexp(similarity + jnp.log(jnp.maximum(weights, 1e-12)), 1).max()
 
 
-def midpoints(key: Array, centres: Array, usable: Array, count: int) -> Array:
-    """`count` unit vectors, each halfway between the prototypes of two different usable classes."""
+def _class_pairs(key: Array, usable: Array, count: int) -> Array:
+    return jax.lax.top_k(jax.random.uniform(key, (count, len(usable))) + usable, 2)[1]
+
+
+def midpoints(key: Array, centres: Array, usable: Array, count: int, *, nearest: int | None = None) -> Array:
+    """`count` unit vectors, each halfway between the prototypes of two different usable classes.
+
+    With `nearest`, the second class is one of that many closest to the first.
+    """
     pair_key, nudge_key = jax.random.split(key)
-    _, pairs = jax.lax.top_k(jax.random.uniform(pair_key, (count, len(centres))) + usable, 2)
+    pairs = _class_pairs(pair_key, usable, count)
+    if nearest:
+        others = usable & (jnp.arange(len(centres)) != pairs[:, :1])
+        order = jnp.argsort(jnp.where(others, -centres[pairs[:, 0]] @ centres.T, 2), 1)
+        rank = jax.random.randint(subkey(key, "rank"), (count,), 0, jnp.clip(usable.sum() - 1, 1, nearest))
+        pairs = pairs.at[:, 1].set(order[jnp.arange(count), rank])
     # Opposite prototypes sum to zero; the nudge then picks a direction.
     return sphere.normalize(centres[pairs].sum(1) + 1e-6 * jax.random.normal(nudge_key, (count, centres.shape[1])))
 
 
+def _entries(key: Array, bank: Bank, classes: Array) -> Array:
+    """A random entry of each of `classes`."""
+    return bank.keys[classes, jax.random.categorical(key, jnp.where(bank.weights[classes] > 0, 0, MASKED))]
+
+
+def _class_means(bank: Bank) -> tuple[Array, Array]:
+    """[C, d], and each entry's offset from its mean, scaled so that their products sum to the shared covariance."""
+    present = (bank.weights > 0)[..., None]
+    means = jnp.sum(present * bank.keys, 1) / jnp.maximum(present.sum(1), 1)
+    offsets = present * (bank.keys - means[:, None]) / jnp.sqrt(jnp.maximum(present.sum(), 1))
+    return means, offsets.reshape(-1, means.shape[1])
+
+
+def gaussian_outliers(key: Array, bank: Bank, count: int, *, candidates: int = 100) -> Array:
+    """From class Gaussians with a shared covariance: each the least likely of `candidates` draws."""
+    means, offsets = _class_means(bank)
+    root = jnp.linalg.cholesky(offsets.T @ offsets + 1e-6 * jnp.eye(means.shape[1]))
+    draws = jax.random.normal(subkey(key, "draws"), (count, candidates, means.shape[1]))
+    farthest = draws[jnp.arange(count), jnp.argmax(jnp.sum(draws**2, -1), 1)]
+    return sphere.normalize(means[_class_pairs(key, filled(bank), count)[:, 0]] + farthest @ root.T)
+
+
+def mixup_outliers(key: Array, bank: Bank, count: int) -> Array:
+    """Blends of two entries from different classes, by λ ~ Beta(4, 4)."""
+    first, second = _entries(subkey(key, "entries"), bank, _class_pairs(key, filled(bank), count).T)
+    share = jax.random.beta(subkey(key, "share"), 4.0, 4.0, (count, 1))
+    return sphere.normalize(share * first + (1 - share) * second)
+
+
+def perturbed_outliers(key: Array, bank: Bank, count: int) -> Array:
+    """Entries plus noise with the bank's deviation in each dimension."""
+    entries = _entries(subkey(key, "entries"), bank, _class_pairs(key, filled(bank), count)[:, 0])
+    _, offsets = _class_means(jax.tree.map(lambda part: part.reshape(1, -1, *part.shape[2:]), bank))
+    noise = jax.random.normal(subkey(key, "noise"), entries.shape)
+    return sphere.normalize(entries + jnp.linalg.norm(offsets, axis=0) * noise)
+
+
+# The rivals of the paper's Table 5, which gives a phrase for each; the details are ours.
+RIVALS = {"gaussian": gaussian_outliers, "mixup": mixup_outliers, "perturbation": perturbed_outliers}
+
+
 def outlier_paths(key: Array, bank: Bank, config: SamplerConfig = SamplerConfig()) -> Array:
-    """The positions of every chain, [M, steps + 1, d]. The controls have a single position."""
+    """The positions of every chain, [M, steps + 1, d]. The other samplers have a single position."""
     classes, _, dimensions = bank.keys.shape
     count = config.chain_count(classes)
     if config.kind == "uniform":
         return sphere.normalize(jax.random.normal(key, (count, 1, dimensions)))
-    starts = midpoints(subkey(key, "starts"), prototypes(bank), filled(bank), count)
+    if config.kind in RIVALS:
+        return RIVALS[config.kind](key, bank, count)[:, None]  # type: ignore[operator]
+    nearest = 4 if config.pairs == "nearest" else None
+    starts = midpoints(subkey(key, "starts"), prototypes(bank), filled(bank), count, nearest=nearest)
     if config.kind == "midpoint":
         return starts[:, None]
 

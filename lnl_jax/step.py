@@ -1,7 +1,8 @@
 """From a method to its pmap'd train step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +11,7 @@ from jax import Array
 
 from lnl_jax import augment, optimizers, parallel
 from lnl_jax.base import Context, Labels, Memory, Method, Outputs, Rows, Tree, subkey
-from lnl_jax.feed import Draw, inputs_of
+from lnl_jax.feed import Draw, inputs_of, over_steps
 from lnl_jax.models import Classifier
 
 
@@ -42,29 +43,45 @@ class Shared(NamedTuple):
     steps: Any
 
 
-def _views(key: Array, inputs: Array, kinds: tuple[str, ...], config: augment.AugmentConfig) -> tuple[Array, ...]:
-    """The whole batch's views, each device augmenting its own rows."""
+class _Views:
+    """The whole batch's views, each device augmenting its own rows.
 
-    def draw(number: int, kind: str) -> Array:
+    It remembers each view's local share. A view that goes straight into the network then needs no exchange, and the
+    compiler drops its gather; only views that a loss mixes across rows travel.
+    """
+
+    def __init__(self, config: augment.AugmentConfig) -> None:
+        self._config = config
+        self._shares: list[tuple[Array, Array]] = []
+
+    def draw(self, key: Array, inputs: Array, kind: str) -> Array:
         # Keys follow a row's place in the whole batch, so views do not depend on the number of devices.
-        keys = jax.random.split(jax.random.fold_in(key, number), len(inputs) * jax.lax.axis_size(parallel.AXIS))
-        view = jax.vmap(partial(augment.view, kind=kind, config=config))(parallel.own_share(keys), inputs)
-        if inputs.dtype != jnp.uint8:
-            return parallel.gather(view)
-        # Images are the one large thing that devices exchange for each row, so they travel as flat bytes.
-        pixels = parallel.gather(jnp.round(view).astype(jnp.uint8).reshape(len(view), -1))
-        return pixels.reshape(-1, *view.shape[1:]).astype(view.dtype)
+        keys = parallel.own_share(jax.random.split(key, len(inputs) * jax.lax.axis_size(parallel.AXIS)))
+        own = jax.vmap(partial(augment.view, kind=kind, config=self._config))(keys, inputs)
+        if inputs.dtype == jnp.uint8:  # images travel as flat bytes
+            own = jnp.round(own)
+            whole = parallel.gather(own.astype(jnp.uint8).reshape(len(own), -1))
+            whole = whole.reshape(-1, *own.shape[1:]).astype(own.dtype)
+        else:
+            whole = parallel.gather(own)
+        self._shares.append((whole, own))
+        return whole
 
-    return tuple(draw(*each) for each in enumerate(kinds))
+    def own_share(self, rows: Array) -> Array:
+        return next((own for whole, own in self._shares if whole is rows), parallel.own_share(rows))
 
 
-def _context(key: Array, model: Classifier, nets: tuple[Net, ...], numbers: Array, epoch: Array) -> Context:
-    def forward(params: Tree, slot: int, inputs: Array, train: bool = True) -> Outputs:
+def _context(
+    key: Array, model: Classifier, views: _Views, nets: tuple[Net, ...], numbers: Array, epoch: Array
+) -> Context:
+    def forward(params: Tree, slot: int, inputs: Array | Sequence[Array], train: bool = True) -> Outputs:
+        parts = [views.own_share(part) for part in (inputs if isinstance(inputs, Sequence) else [inputs])]
         variables = {"params": params[slot], "batch_stats": nets[slot].stats}
-        own = parallel.own_share(inputs)
         rngs = {"dropout": jax.random.fold_in(key, slot)}
-        outputs, changed = model.apply(variables, own, train, rngs=rngs, mutable=["batch_stats"])
-        return Outputs(**parallel.gather(outputs), stats=changed.get("batch_stats", {}))
+        outputs, changed = model.apply(variables, jnp.concatenate(parts), train, rngs=rngs, mutable=["batch_stats"])
+        cuts = list(accumulate(map(len, parts[:-1])))
+        whole = jax.tree.map(lambda own: jnp.concatenate(parallel.gather(jnp.split(own, cuts))), outputs)
+        return Outputs(**whole, stats=changed.get("batch_stats", {}))
 
     def classify(params: Tree, slot: int, features: Array) -> Array:
         return features @ params[slot]["head"]["kernel"] + params[slot]["head"]["bias"]
@@ -84,18 +101,19 @@ def train_step(
 ) -> Callable[[Carry, Shared, dict[str, Draw]], tuple[Carry, dict[str, Array]]]:
     """As many updates as the draws hold, on inputs of `shape`. Returns the metrics of each."""
 
-    def rows(key: Array, shared: Shared, draw: Draw, kinds: tuple[str, ...]) -> Rows:
+    def rows(key: Array, views: _Views, shared: Shared, draw: Draw, kinds: tuple[str, ...]) -> Rows:
         indices, valid = parallel.gather((draw.indices, draw.valid))
-        views = _views(key, inputs_of(draw, shared.resident, shape), kinds, augmentation)
-        return Rows(indices, shared.labels.given[indices], shared.labels.verified[indices], valid, views)
+        inputs = inputs_of(draw, shared.resident, shape)
+        drawn = tuple(views.draw(jax.random.fold_in(key, number), inputs, kind) for number, kind in enumerate(kinds))
+        return Rows(indices, shared.labels.given[indices], shared.labels.verified[indices], valid, drawn)
 
     @jax.jit  # so that calls of different lengths share a trace
     def step(shared: Shared, carry: Carry, draws: dict[str, Draw]) -> tuple[Carry, dict[str, Array]]:
         key = jax.random.fold_in(jax.random.fold_in(shared.key, shared.numbers[0]), carry.step)
         epoch = shared.epoch + carry.step / shared.steps
-        streams = method.layout.streams
-        batch = {name: rows(subkey(key, name), shared, draw, streams[name].views) for name, draw in draws.items()}
-        context = _context(subkey(key, "dropout"), model, carry.learners + shared.peers, shared.numbers, epoch)
+        streams, views = method.layout.streams, _Views(augmentation)
+        batch = {name: rows(subkey(key, name), views, shared, draws[name], streams[name].views) for name in draws}
+        context = _context(subkey(key, "dropout"), model, views, carry.learners + shared.peers, shared.numbers, epoch)
 
         def objective(own: tuple[Tree, ...]) -> Tree:
             params = own + tuple(peer.params for peer in shared.peers)
@@ -110,6 +128,6 @@ def train_step(
         return Carry(tuple(updated), carry.memory | aux.memory, carry.step + 1), {"loss": loss, **aux.metrics}
 
     def steps(carry: Carry, shared: Shared, draws: dict[str, Draw]) -> tuple[Carry, dict[str, Array]]:
-        return jax.lax.scan(partial(step, shared), carry, draws)
+        return over_steps(partial(step, shared), carry, draws)
 
     return parallel.pmap(steps, donate=True)

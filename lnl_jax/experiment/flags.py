@@ -4,6 +4,7 @@ import argparse
 
 from lnl_jax import hardware
 from lnl_jax.config import parse_assignments
+from lnl_jax.errors import require
 
 KEYS = {"method": "method", "seed": "seed", "epochs": "train.epochs", "limit": "data.limit"}
 
@@ -13,6 +14,27 @@ def add_setting_flags(parser: argparse.ArgumentParser) -> None:
     add("--epochs", metavar="N", help="warm-up and ramps scale with it")
     add("--limit", metavar="ROWS", help="use this many random training rows, and at most as many test rows")
     add("--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="such as noise.rate=0.8")
+
+
+def add_sweep_flags(parser: argparse.ArgumentParser, seeds: list[int]) -> None:
+    add = parser.add_argument
+    add("--out", required=True, metavar="DIR", help="the folder of runs and tables; repeat the command to go on")
+    add(
+        "--data",
+        nargs="+",
+        default=[],
+        metavar="[DATASET=]PATH",
+        help="an npz or folder, for all configs or one dataset's",
+    )
+    add("--seeds", nargs="+", type=int, default=seeds, metavar="N", help=f"default {' '.join(map(str, seeds))}")
+    add("--part", default="1/1", metavar="I/N", help="run only this machine's share, such as 2/4")
+    add_setting_flags(parser)
+
+
+def part_of(flags: argparse.Namespace) -> tuple[int, int]:
+    number, _, count = flags.part.partition("/")
+    require(number.isdecimal() and count.isdecimal(), f"--part takes I/N, such as 2/4, not {flags.part!r}")
+    return int(number), int(count)
 
 
 def settings_of(flags: argparse.Namespace) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """One benchmark run, from a config to the files in its work folder."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +21,11 @@ def run(
     benchmark: Benchmark | None = None,
     *,
     quiet: bool = False,
-    measure: Measure | None = None,
+    measures: Mapping[str, Measure] | None = None,
 ) -> dict[str, Any]:
     """Train, or go on training, in `workdir`. Returns the content of its `result.json`.
 
-    `measure` adds figures of the trained nets to it, under "measured".
+    Each of `measures` examines the trained nets, and its figures go to a JSON file of its name.
     """
     folder, shared = files.location(workdir), benchmark or load_benchmark(config)
     data = with_verified(config, shared)
@@ -46,9 +46,10 @@ def run(
             "scored_on": "validation" if config.data.validation else "test",
             "config": dataclasses.asdict(config),
         }
-        if measure:
-            result["measured"] = measure(config, data, done)
+        measured = {name: measure(config, data, done) for name, measure in (measures or {}).items()}
         if hosts.is_first():
+            for name, figures in measured.items():
+                files.write_json(folder / f"{name}.json", {"format": runner.RESULT_FORMAT} | figures)
             figure = plot_history(done.history, f"{config.method} on {config.name}", data.noise_rate)
             save_figure(figure, folder / "metrics.png")
             files.write_json(folder / "result.json", result)

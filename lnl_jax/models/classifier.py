@@ -16,10 +16,10 @@ from lnl_jax.errors import require_known
 from lnl_jax.models import weights
 from lnl_jax.models.dinov2 import Dinov2
 from lnl_jax.models.layers import batch_norm, dense
-from lnl_jax.models.plain import CNN7, MLP, VGG19
+from lnl_jax.models.plain import CNN4, CNN7, MLP, VGG19
 from lnl_jax.models.resnet import PreActResNet18
 
-CONVOLUTIONAL = {"cnn7": CNN7, "preact_resnet18": PreActResNet18, "vgg19_bn": VGG19}
+CONVOLUTIONAL = {"cnn4": CNN4, "cnn7": CNN7, "preact_resnet18": PreActResNet18, "vgg19_bn": VGG19}
 FROM_SCRATCH = ("mlp", *CONVOLUTIONAL)
 
 

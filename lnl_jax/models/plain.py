@@ -22,6 +22,17 @@ class MLP(nn.Module):
         return x
 
 
+class CNN4(nn.Module):
+    """Small enough to learn CIFAR features on a CPU in minutes. It is from no paper."""
+
+    @nn.compact
+    def __call__(self, images: Array, train: bool) -> Array:
+        x = standardize(images)
+        for width in (16, 32, 64):
+            x = nn.relu(batch_norm(conv(x, width, 3, 2), train))
+        return nn.relu(batch_norm(dense(x.reshape(len(x), -1), 128), train))
+
+
 class CNN7(nn.Module):
     """The 7-layer CNN of Jo-SRC and RSS-MGM, up to its last layer. BatchNorm makes convolution biases redundant."""
 
