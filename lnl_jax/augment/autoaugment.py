@@ -62,17 +62,24 @@ def equalize(image: Array) -> Array:
 
 
 def warp(
-    image: Array, *, degrees: ArrayLike = 0.0, shear: ArrayLike = 0.0, left: ArrayLike = 0.0, up: ArrayLike = 0.0
+    image: Array,
+    *,
+    degrees: ArrayLike = 0.0,
+    shear: ArrayLike = 0.0,
+    lean: ArrayLike = 0.0,
+    left: ArrayLike = 0.0,
+    up: ArrayLike = 0.0,
+    fill: float = FILL,
 ) -> Array:
-    """Rotate about the centre, shear vertically and shift by shares of the side, taking the nearest pixel."""
+    """Rotate about the centre, shear vertically, lean sideways and shift by shares of the side."""
     height, width, _ = image.shape
     y, x = jnp.mgrid[:height, :width] + 0.5
     cos, sin = jnp.cos(jnp.deg2rad(degrees)), jnp.sin(jnp.deg2rad(degrees))
     across, down = x - width / 2, y - height / 2
-    column = jnp.floor(cos * across - sin * down + width * (0.5 + left)).astype(jnp.int32)
+    column = jnp.floor(cos * across - sin * down + lean * y + width * (0.5 + left)).astype(jnp.int32)
     row = jnp.floor(sin * across + cos * down + shear * x + height * (0.5 + up)).astype(jnp.int32)
     inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)
-    return jnp.where(inside[..., None], image.at[row, column].get(mode="clip"), FILL)
+    return jnp.where(inside[..., None], image.at[row, column].get(mode="clip"), fill)
 
 
 # Each takes the image and a level from -1 to 1.

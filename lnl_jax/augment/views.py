@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from lnl_jax.augment.autoaugment import autoaugment
+from lnl_jax.augment.randaugment import augmix, randaugment
 from lnl_jax.bounds import Share
 
 
@@ -43,6 +44,16 @@ def strong(key: Array, image: Array, *, shift: float = 0.125, flip: bool = True)
     return autoaugment(policy_key, weak(weak_key, image, shift=shift, flip=flip))
 
 
+def _with_randaugment(key: Array, image: Array, *, shift: float, flip: bool) -> Array:
+    weak_key, policy_key = jax.random.split(key)
+    return weak(weak_key, randaugment(policy_key, image), shift=shift, flip=flip)
+
+
+def _with_augmix(key: Array, image: Array, *, shift: float, flip: bool) -> Array:
+    weak_key, policy_key = jax.random.split(key)
+    return augmix(policy_key, weak(weak_key, image, shift=shift, flip=flip))
+
+
 def drop_features(key: Array, vector: Array, rate: float) -> Array:
     """Zero a random share of the features. No rescaling is needed, since the models normalise vectors."""
     # Random bits are a large part of a small network's step, so each 32-bit draw serves four features.
@@ -52,12 +63,16 @@ def drop_features(key: Array, vector: Array, rate: float) -> Array:
 
 
 def view(key: Array, example: Array, kind: str, config: AugmentConfig = AugmentConfig()) -> Array:
-    """The "plain", "weak" or "strong" view of an image or a vector, in float32."""
+    """The "plain", "weak", "strong", "randaugment" or "augmix" view of an image or a vector, in float32.
+
+    On a vector the last three are the same.
+    """
     if example.ndim == 3 and config.crop < 1:
         example = cropped(example, config.crop, None if kind == "plain" else jax.random.fold_in(key, 7))
     example = example.astype(jnp.float32)
     if kind == "plain":
         return example
+    transform = {"weak": weak, "strong": strong, "randaugment": _with_randaugment, "augmix": _with_augmix}[kind]
     if example.ndim == 1:
-        return drop_features(key, example, {"weak": config.weak_drop, "strong": config.strong_drop}[kind])
-    return {"weak": weak, "strong": strong}[kind](key, example, shift=config.shift, flip=config.flip)
+        return drop_features(key, example, config.weak_drop if kind == "weak" else config.strong_drop)
+    return transform(key, example, shift=config.shift, flip=config.flip)
