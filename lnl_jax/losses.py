@@ -59,6 +59,14 @@ def contrastive(first: Array, second: Array, valid: Array | None = None, *, temp
     return normalizer.reshape(2, -1).mean(0) - jnp.sum(first * second, -1) / temperature
 
 
+def anchored_contrastive(anchors: Array, positives: Array, valid: Array, *, temperature: float) -> Array:
+    """InfoNCE of each anchor's positive against both views of the other valid rows: one direction of `contrastive`."""
+    chex.assert_equal_shape([anchors, positives])
+    allowed = ~jnp.eye(len(anchors), 2 * len(anchors), dtype=bool) & jnp.tile(valid, 2)
+    scores = anchors @ jnp.concatenate([anchors, positives]).T / temperature
+    return jax.nn.logsumexp(jnp.where(allowed, scores, MASKED), 1) - jnp.sum(anchors * positives, -1) / temperature
+
+
 def outlier_nce(embeddings: Array, prototypes: Array, outliers: Array, *, temperature: float = 0.1) -> Array:
     """InfoNCE of each row's own prototype, [B, d], against the outliers, [M, d] (HamBR Eq. 12).
 

@@ -18,13 +18,24 @@ def refine(labels: Array, clean_probability: Array, prediction: Array) -> Array:
     return weight * jax.nn.one_hot(labels, prediction.shape[1]) + (1 - weight) * prediction
 
 
+def partners(key: Array, valid: Array) -> Array:
+    """A row number for each row, which permutes the valid rows among themselves."""
+    shuffled = jnp.argsort(jax.random.uniform(key, valid.shape) + ~valid)
+    return shuffled[jnp.maximum(jnp.cumsum(valid) - 1, 0)]
+
+
+def stand_ins(chosen: Array) -> Array:
+    """Row numbers that keep the chosen rows and repeat them in the others' places, since BatchNorm sees masked rows."""
+    repeats = jnp.argsort(~chosen)[(jnp.cumsum(~chosen) - 1) % jnp.maximum(chosen.sum(), 1)]
+    return jnp.where(chosen | ~chosen.any(), jnp.arange(len(chosen)), repeats)
+
+
 def mixup(key: Array, inputs: Array, targets: Array, valid: Array, *, alpha: float = 4.0) -> tuple[Array, Array]:
     """Mix each row with a valid partner by one λ ~ Beta(α, α), the row itself always having the larger share."""
     share_key, order_key = jax.random.split(key)
     share = jax.random.beta(share_key, alpha, alpha)
     share = jnp.maximum(share, 1 - share)
-    shuffled = jnp.argsort(jax.random.uniform(order_key, valid.shape) + ~valid)
-    partner = shuffled[jnp.maximum(jnp.cumsum(valid) - 1, 0)]
+    partner = partners(order_key, valid)
     return share * inputs + (1 - share) * inputs[partner], share * targets + (1 - share) * targets[partner]
 
 

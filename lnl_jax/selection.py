@@ -35,6 +35,11 @@ def small_loss_per_class(values: Array, labels: Array, classes: int, keep: Array
     return rank_in_class(values, labels) < keep * jnp.bincount(labels, length=classes)[labels]
 
 
+def class_balanced(values: Array, labels: Array, quota: ArrayLike) -> Array:
+    """The `quota` smallest losses of each class, rounded up and at least one. A smaller class is taken whole."""
+    return rank_in_class(values, labels) < jnp.maximum(quota * (1 - 3e-7), 1)
+
+
 def js_clean(probabilities: Array, targets: Array, threshold: ArrayLike) -> Array:
     """Rows where one minus the JS divergence from the label distribution passes `threshold` (RSS-MGM Eq. 5-6)."""
     return 1 - losses.js_divergence(probabilities, targets) > threshold

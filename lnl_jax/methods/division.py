@@ -19,6 +19,11 @@ class Division(NamedTuple):
     alerts: dict[str, Array]
 
 
+def row_losses(logits: Array, labels: Labels) -> Array:
+    """Each net's cross-entropy on the given labels, [nets, N]."""
+    return jax.vmap(losses.cross_entropy, (0, None))(logits, labels.given)
+
+
 @dataclass(frozen=True)
 class Divider:
     """Keeps its window in `memory[name]`."""
@@ -41,8 +46,11 @@ class Divider:
         return jnp.where(trusted, 1.0, probability)
 
     def divide(self, memory: Memory, logits: Array, labels: Labels) -> Division:
+        return self.divide_by(memory, row_losses(logits, labels), labels)
+
+    def divide_by(self, memory: Memory, loss: Array, labels: Labels) -> Division:
         """An empty consensus falls back on the newest epoch's clean rows, and failing that on all rows."""
-        loss = jnp.roll(jax.vmap(losses.cross_entropy, (0, None))(logits, labels.given), 1, 0)
+        loss = jnp.roll(loss, 1, 0)
         newest = jax.vmap(self._probability, (0, None))(loss, labels)
         history = jnp.concatenate([newest[:, None], memory[self.name][:, :-1]], 1)
         clean = selection.consensus(history, threshold=self.threshold)
