@@ -8,24 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from lnl_jax import losses, mixmatch, selection
-from lnl_jax.base import (
-    Aux,
-    Budget,
-    Context,
-    Labels,
-    Layout,
-    Memory,
-    Method,
-    Phase,
-    Recipe,
-    Rows,
-    Stream,
-    Tree,
-    masked_mean,
-)
+from lnl_jax.base import Aux, Budget, Context, Labels, Layout, Memory, Method, Recipe, Rows, Stream, Tree, masked_mean
 from lnl_jax.bounds import NonNegative, Positive, Share
-from lnl_jax.errors import require
-from lnl_jax.methods.supervised import plan_all_rows, supervised
+from lnl_jax.methods.row_memory import Subsets
+from lnl_jax.methods.supervised import after_warmup, label_smoothing, plan_all_rows, supervised
 
 
 @dataclass(frozen=True)
@@ -55,11 +41,7 @@ class RSSMGMConfig:
     divide_by: Literal["batch", "subset"] = "batch"
 
     def smoothing_for(self, classes: int) -> float:
-        """By default 0.6 as in Jo-SRC, but less below 20 classes: at two, 0.6 would turn every label around."""
-        smoothing = min(0.6, 0.03 * classes) if self.smoothing is None else self.smoothing
-        top = 1 - 1 / classes
-        require(smoothing < top, f"rss_mgm.smoothing must be below {top:.3g}, or the label is not the likeliest class")
-        return smoothing
+        return label_smoothing("rss_mgm", self.smoothing, classes)
 
 
 # Collapses to chance: it is here to show that.
@@ -78,6 +60,9 @@ class Split(NamedTuple):
     clean: Array
     relabel: Array
     open: Array
+
+
+SPLIT = Subsets(Split._fields)
 
 
 def split(
@@ -127,7 +112,7 @@ def rss_mgm(budget: Budget, config: RSSMGMConfig = RSSMGMConfig()) -> Recipe:
 
     def init(labels: Labels) -> Memory:
         config.smoothing_for(labels.classes)  # refuse a bad value before anything is written
-        return {"split": jnp.zeros((len(Split._fields), len(labels.given)), bool)}
+        return SPLIT.init(labels)
 
     def loss(key: Array, params: Tree, memory: Memory, batch: dict[str, Rows], context: Context) -> tuple[Array, Aux]:
         rows = batch["all"]
@@ -139,12 +124,7 @@ def rss_mgm(budget: Budget, config: RSSMGMConfig = RSSMGMConfig()) -> Recipe:
         terms = loss_terms(weak, strong, rows.label, subsets, rows.valid, config)
         total = terms["labelled"] + config.relabel_weight * terms["relabelled"]
         total += config.consistency_weight * terms["consistency"]
-        where = jnp.where(rows.valid, rows.indices, memory["split"].shape[1])
-        changed = {"split": memory["split"].at[:, where].set(jnp.stack(subsets), mode="drop")}
-        return total, Aux((outputs.stats,), changed, terms)
+        return total, Aux((outputs.stats,), SPLIT.record(memory, rows, *subsets), terms)
 
-    def selections(memory: Memory) -> dict[str, Array]:
-        return dict(zip(Split._fields, memory["split"][:, None], strict=True))
-
-    main = Method(Layout({"all": Stream(("weak", "strong"))}), plan_all_rows(1), loss, init, selections)
-    return Phase("warm-up", supervised(warmup_loss), budget.warmup), Phase("main", main, budget.epochs - budget.warmup)
+    main = Method(Layout({"all": Stream(("weak", "strong"))}), plan_all_rows(1), loss, init, SPLIT.selections)
+    return after_warmup(budget, supervised(warmup_loss), main)

@@ -25,6 +25,7 @@ from lnl_jax.base import (
     masked_mean,
 )
 from lnl_jax.bounds import Share
+from lnl_jax.errors import require
 
 RowLoss = Callable[[Array, Array, Context], Array]
 
@@ -33,6 +34,14 @@ RowLoss = Callable[[Array, Array, Context], Array]
 class GCEConfig:
     q: Share = 0.7
     ramp: bool = True  # raise q from 0 over the warm-up epochs
+
+
+def label_smoothing(section: str, chosen: float | None, classes: int) -> float:
+    """By default 0.6 as in Jo-SRC, but less below 20 classes: at two, 0.6 would turn every label around."""
+    smoothing = min(0.6, 0.03 * classes) if chosen is None else chosen
+    top = 1 - 1 / classes
+    require(smoothing < top, f"{section}.smoothing must be below {top:.3g}, or the label is not the likeliest class")
+    return smoothing
 
 
 def plan_all_rows(nets: int) -> Callable[[Array, Memory, Sweep, Labels], Plan]:
@@ -64,8 +73,16 @@ def gce_loss(config: GCEConfig, budget: Budget) -> RowLoss:
     return row_loss
 
 
+def plain_loss(logits: Array, labels: Array, context: Context) -> Array:
+    return losses.cross_entropy(logits, labels)
+
+
+def after_warmup(budget: Budget, warmup: Method, main: Method) -> Recipe:
+    return Phase("warm-up", warmup, budget.warmup), Phase("main", main, budget.epochs - budget.warmup)
+
+
 def ce(budget: Budget) -> Recipe:
-    return (Phase("main", supervised(lambda logits, labels, _: losses.cross_entropy(logits, labels)), budget.epochs),)
+    return (Phase("main", supervised(plain_loss), budget.epochs),)
 
 
 def gce(budget: Budget, config: GCEConfig = GCEConfig()) -> Recipe:
