@@ -6,15 +6,29 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from lnl_jax import gmm, losses
+from lnl_jax import losses, selection
 from lnl_jax.base import Budget, Labels, Memory, Method, Plan, Recipe, Sweep, revise
+
+# With fewer rows, those whose labels a net has memorised lower the estimate; with more, its own errors raise it.
+CONFIDENT = 0.6
 
 
 def estimate_noise_rate(logits: Array, labels: Array) -> Array:
-    """The mean over nets of the share of rows in the high-loss component of a GMM. `logits` is [nets, N, C]."""
-    return jax.vmap(lambda each: jnp.mean(gmm.clean_probability(losses.cross_entropy(each, labels)) < 0.5))(
-        logits
-    ).mean()
+    """How often the label differs from a confident prediction, averaged over nets. `logits` is [nets, N, C].
+
+    A mixture fitted to the losses finds a quarter of clean data noisy, and misses labels flipped to a similar class.
+    Confidence is ranked within each predicted class, or the classes with the least noise would speak for all.
+    """
+
+    def one(scores: Array) -> Array:
+        predicted, classes = scores.argmax(1), scores.shape[1]
+        sure = selection.small_loss_per_class(losses.cross_entropy(scores, predicted), predicted, classes, CONFIDENT)
+        wrong, counted = (
+            jnp.bincount(predicted, rows * 1.0, length=classes) for rows in (sure & (labels != predicted), sure)
+        )
+        return (wrong / jnp.maximum(counted, 1))[predicted].mean()
+
+    return jax.vmap(one)(logits).mean()
 
 
 def with_noise_rate(recipe: Recipe, budget: Budget, told: float | None) -> Recipe:
