@@ -1,0 +1,95 @@
+"""Giving each row a distribution that moves towards the predictions: PENCIL and self-adaptive training."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from lnl_jax import losses
+from lnl_jax.base import Aux, Budget, Context, Labels, Layout, Memory, Method, Recipe, Rows, Stream, Tree, masked_mean
+from lnl_jax.bounds import Count, NonNegative, Positive, Share
+from lnl_jax.methods.row_memory import KEPT_OR_CHANGED, write_rows
+from lnl_jax.methods.supervised import after_warmup, plain_loss, plan_all_rows, supervised
+
+LAYOUT = Layout({"all": Stream(("weak",))})
+
+
+@dataclass(frozen=True)
+class PENCILConfig:
+    """Weights are relative to one row's KL term. The official loss divides that term by C and the batch size B."""
+
+    learning: Share = 130 / 250  # of the epochs after warm-up; the rest fine-tune on fixed labels
+    label_steps: Count = 130  # for each row in all; a shorter run takes several on each visit
+    label_rate: Positive = 600 / (128 * 10)  # λ/(BC)
+    compatibility_weight: NonNegative = 4.0  # αC
+    entropy_weight: NonNegative = 0.1  # β
+    initial_logit: Positive = 10.0  # K
+    loss_scale: Positive = 1.0  # of the net's loss after warm-up; 1/C in the official code
+
+
+@dataclass(frozen=True)
+class SelfAdaptiveConfig:
+    momentum: Share = 0.9  # α, for each of `updates`
+    updates: Count = 140  # for each row in all; a shorter run compounds several on each visit
+
+
+def _record(memory: Memory, rows: Rows, name: str, scores: Array) -> Memory:
+    kept = scores.argmax(1) == rows.label
+    return KEPT_OR_CHANGED.record(memory, rows, kept, ~kept) | {name: write_rows(memory[name], rows, scores)}
+
+
+def pencil(budget: Budget, config: PENCILConfig = PENCILConfig()) -> Recipe:
+    """Yi and Wu 2019: learn each row's label logits by gradient descent, beside the net.
+
+    The settings are the official ones for 10 classes and batches of 128, restated so that they hold for any. As in
+    that code, the compatibility term takes the softmax twice. Fine-tuning has no learning rate of its own here.
+    """
+    visits = max(1, round(config.learning * (budget.epochs - budget.warmup)))
+    steps = max(1, round(config.label_steps / visits))
+
+    def init(labels: Labels) -> Memory:
+        label_logits = config.initial_logit * jax.nn.one_hot(labels.given, labels.classes)
+        return KEPT_OR_CHANGED.init(labels) | {"label_logits": label_logits}
+
+    def objective(logits: Array, label_logits: Array, labels: Array, learning: Array | bool) -> Array:
+        entropy = losses.entropy(logits)
+        divergence = losses.cross_entropy(label_logits, jax.nn.softmax(logits)) - entropy
+        compatibility = losses.cross_entropy(jax.nn.softmax(label_logits), labels)
+        return divergence + learning * (config.compatibility_weight * compatibility + config.entropy_weight * entropy)
+
+    def loss(key: Array, params: Tree, memory: Memory, batch: dict[str, Rows], context: Context) -> tuple[Array, Aux]:
+        rows, learning = batch["all"], context.epoch < budget.warmup + visits
+        outputs = context.forward(params, 0, rows.views[0])
+        before, fixed = memory["label_logits"][rows.indices], jax.lax.stop_gradient(outputs.logits)
+        slope = jax.grad(lambda own: objective(fixed, own, rows.label, True).sum())
+        after = jax.lax.fori_loop(0, steps * learning, lambda _, own: own - config.label_rate * slope(own), before)
+        changed = _record(memory, rows, "label_logits", jnp.where(rows.verified[:, None], before, after))
+        total = config.loss_scale * masked_mean(objective(outputs.logits, before, rows.label, learning), rows.valid)
+        return total, Aux((outputs.stats,), changed, {})
+
+    main = Method(LAYOUT, plan_all_rows(1), loss, init, KEPT_OR_CHANGED.selections)
+    return after_warmup(budget, supervised(plain_loss), main)
+
+
+def self_adaptive(budget: Budget, config: SelfAdaptiveConfig = SelfAdaptiveConfig()) -> Recipe:
+    """Huang et al. 2020: targets are moving averages of the predictions, weighted by their largest entry.
+
+    With `updates` or more epochs after warm-up, this is the official rule.
+    """
+    momentum = config.momentum ** max(1, config.updates / max(1, budget.epochs - budget.warmup))
+
+    def init(labels: Labels) -> Memory:
+        return KEPT_OR_CHANGED.init(labels) | {"targets": jax.nn.one_hot(labels.given, labels.classes)}
+
+    def loss(key: Array, params: Tree, memory: Memory, batch: dict[str, Rows], context: Context) -> tuple[Array, Aux]:
+        rows = batch["all"]
+        outputs = context.forward(params, 0, rows.views[0])
+        before, predicted = memory["targets"][rows.indices], jax.nn.softmax(jax.lax.stop_gradient(outputs.logits))
+        targets = jnp.where(rows.verified[:, None], before, momentum * before + (1 - momentum) * predicted)
+        weights = targets.max(1) * rows.valid
+        total = jnp.sum(weights * losses.cross_entropy(outputs.logits, targets)) / jnp.maximum(weights.sum(), 1e-12)
+        return total, Aux((outputs.stats,), _record(memory, rows, "targets", targets), {})
+
+    main = Method(LAYOUT, plan_all_rows(1), loss, init, KEPT_OR_CHANGED.selections)
+    return after_warmup(budget, supervised(plain_loss), main)
