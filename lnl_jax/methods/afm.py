@@ -1,0 +1,55 @@
+"""Attentive feature mixup (Peng et al. 2020): a learned gate mixes the features of pairs of rows."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from lnl_jax import losses
+from lnl_jax.base import Aux, Budget, Context, Layout, Memory, Method, Phase, Recipe, Rows, Stream, Tree, masked_mean
+from lnl_jax.bounds import NonNegative
+from lnl_jax.methods.dense import dense, dense_layers
+from lnl_jax.methods.supervised import plan_all_rows
+
+
+@dataclass(frozen=True)
+class AFMConfig:
+    mixed_weight: NonNegative = 1.5
+    plain_weight: NonNegative = 0.5
+    label_shares: Literal["equal", "gate"] = "equal"  # "gate" mixes the labels as it mixes the features
+
+
+def _gate(key: Array, features: int, classes: int) -> Tree:
+    width = max(1, 3 * features // 16)
+    return dense_layers(key, first=(features, width), second=(features, width), share=(width, 1))
+
+
+def afm(budget: Budget, config: AFMConfig = AFMConfig()) -> Recipe:
+    """As the official code, but for the gate's initial weights, and an odd row out gets only the plain loss."""
+
+    def loss(key: Array, params: Tree, memory: Memory, batch: dict[str, Rows], context: Context) -> tuple[Array, Aux]:
+        rows, gate = batch["all"], params[0]["own"]
+        outputs = context.forward(params, 0, rows.views[0])
+        # The halves are those of the valid rows, so filler is nobody's partner.
+        order, pairs = jnp.argsort(~rows.valid), rows.valid.sum() // 2
+        place = jnp.arange(len(order) // 2)
+        first, second = order[place], order[place + pairs]
+        one, other = outputs.features[first], outputs.features[second]
+        hidden = jax.nn.relu(dense(gate["first"], one)) + jax.nn.relu(dense(gate["second"], other))
+        share = jax.nn.sigmoid(dense(gate["share"], hidden))
+        mixed = context.classify(params, 0, share * one + (1 - share) * other)
+        weight = share[:, 0] if config.label_shares == "gate" else 0.5
+        each = weight * losses.cross_entropy(mixed, rows.label[first])
+        each += (1 - weight) * losses.cross_entropy(mixed, rows.label[second])
+        terms = {
+            "mixed": masked_mean(each, place < pairs),
+            "labelled": masked_mean(losses.cross_entropy(outputs.logits, rows.label), rows.valid),
+        }
+        total = config.mixed_weight * terms["mixed"] + config.plain_weight * terms["labelled"]
+        return total, Aux((outputs.stats,), {}, terms)
+
+    return (
+        Phase("main", Method(Layout({"all": Stream(("weak",))}, own=_gate), plan_all_rows(1), loss), budget.epochs),
+    )
