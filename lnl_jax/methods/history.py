@@ -37,7 +37,8 @@ UNKNOWN = -1
 @dataclass(frozen=True)
 class SELFIEConfig:
     stages: Count = 3  # so two restarts
-    window: Count = 15  # q; at most a stage's warm-up, but at least 2
+    shortest_stage: Count = 10  # in epochs; a small budget gets fewer stages, since each passes on its errors
+    window: Count = 15  # q; at most half a stage, but at least 2
     uncertainty: Share = 0.05  # ε, on the entropy of the window over ln C
 
 
@@ -67,9 +68,10 @@ def selfie(budget: Budget, config: SELFIEConfig = SELFIEConfig(), told: float | 
     The stages share the budget; the official code gives each a whole one. It also finds the losses in a pass of
     their own, trains on a batch of the chosen rows alone, and rounds their number up, not down.
     """
-    budgets, every_row = budget.split(config.stages), plan_all_rows(1)
+    stages, every_row = min(config.stages, budget.epochs // config.shortest_stage), plan_all_rows(1)
+    budgets = budget.split(stages) if stages > 1 else [budget]
     # One prediction always agrees with itself.
-    window = max(2, min(config.window, budgets[0].warmup))
+    window = max(2, min(config.window, budgets[0].epochs // 2))
 
     def init(labels: Labels) -> Memory:
         blank = jnp.full((window, len(labels.given)), UNKNOWN)

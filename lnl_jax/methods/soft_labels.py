@@ -22,7 +22,7 @@ class PENCILConfig:
     learning: Share = 130 / 250  # of the epochs after warm-up; the rest fine-tune on fixed labels
     label_steps: Count = 130  # for each row in all; a shorter run takes several on each visit
     label_rate: Positive = 600 / (128 * 10)  # λ/(BC)
-    compatibility_weight: NonNegative = 4.0  # αC
+    compatibility_weight: NonNegative = 1.0  # αC
     entropy_weight: NonNegative = 0.1  # β
     initial_logit: Positive = 10.0  # K
     loss_scale: Positive = 1.0  # of the net's loss after warm-up; 1/C in the official code
@@ -42,8 +42,9 @@ def _record(memory: Memory, rows: Rows, name: str, scores: Array) -> Memory:
 def pencil(budget: Budget, config: PENCILConfig = PENCILConfig()) -> Recipe:
     """Yi and Wu 2019: learn each row's label logits by gradient descent, beside the net.
 
-    The settings are the official ones for 10 classes and batches of 128, restated so that they hold for any. As in
-    that code, the compatibility term takes the softmax twice. Fine-tuning has no learning rate of its own here.
+    The settings are the official ones for 10 classes and batches of 128, restated so that they hold for any, but that
+    code's compatibility weight is 4, under which no row's likeliest class ever changes. As there, the compatibility
+    term takes the softmax twice. Fine-tuning has no learning rate of its own here.
     """
     visits = max(1, round(config.learning * (budget.epochs - budget.warmup)))
     steps = max(1, round(config.label_steps / visits))
