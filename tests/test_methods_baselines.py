@@ -371,7 +371,8 @@ def test_verified_rows_are_clean_whatever_the_net_says(build):
 
 def test_the_noise_rate_ignores_doubtful_rows_and_counts_every_class():
     # Class 0 is clean and certain. Class 1 is less so, and 2 of its 6 most confident labels are wrong.
-    lead = np.concatenate([np.linspace(9, 5, 5), -np.linspace(4, 1, 10)])
-    labels = np.array([0, 0, 0, 1, 1] + [1, 0, 1, 1, 0, 1, 0, 0, 0, 0])
-    logits = np.stack([lead, 0 * lead, 0 * lead - 9], 1)
-    assert jax.jit(estimate_noise_rate)(logits[None], labels) == near(10 / 15 * 2 / 6)
+    lead = np.concatenate([np.linspace(9, 5, 4), -np.linspace(4, 1, 8)])
+    labels = np.array([0, 0, 0, 1] + [1, 0, 1, 1, 0, 1, 0, 0])
+    for others in ([0 * lead], [0 * lead, np.minimum(lead, 0) - 1]):
+        logits = np.stack([lead, *others], 1)
+        assert jax.jit(estimate_noise_rate)(logits[None], labels) == near(8 / 12 * 2 / 6)

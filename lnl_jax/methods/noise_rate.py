@@ -6,23 +6,25 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from lnl_jax import losses, selection
+from lnl_jax import selection
 from lnl_jax.base import Budget, Labels, Memory, Method, Plan, Recipe, Sweep, revise
 
 # With fewer rows, those whose labels a net has memorised lower the estimate; with more, its own errors raise it.
-CONFIDENT = 0.6
+CONFIDENT = 0.75
 
 
 def estimate_noise_rate(logits: Array, labels: Array) -> Array:
     """How often the label differs from a confident prediction, averaged over nets. `logits` is [nets, N, C].
 
-    A mixture fitted to the losses finds a quarter of clean data noisy, and misses labels flipped to a similar class.
+    A mixture fitted to the losses can find a quarter of clean data noisy, and miss labels flipped to a similar class.
     Confidence is ranked within each predicted class, or the classes with the least noise would speak for all.
     """
 
     def one(scores: Array) -> Array:
         predicted, classes = scores.argmax(1), scores.shape[1]
-        sure = selection.small_loss_per_class(losses.cross_entropy(scores, predicted), predicted, classes, CONFIDENT)
+        # The top two classes count together, since a wrong label draws probability to itself.
+        top = jax.lax.top_k(jax.nn.softmax(scores), min(2, classes - 1))[0].sum(1)
+        sure = selection.small_loss_per_class(-top, predicted, classes, CONFIDENT)
         wrong, counted = (
             jnp.bincount(predicted, rows * 1.0, length=classes) for rows in (sure & (labels != predicted), sure)
         )
