@@ -246,7 +246,7 @@ def test_pencil_descends_on_the_labels_and_then_holds_them():
     np.testing.assert_array_equal(memory["label_logits"], before)
 
 
-@pytest.mark.parametrize(("budget", "momentum"), [(Budget(200, 60), 0.9), (Budget(17, 3), 0.9**10)])
+@pytest.mark.parametrize(("budget", "momentum"), [(Budget(200, 60), 0.9), (Budget(6, 3), 0.9**10)])
 def test_self_adaptive_targets_move_as_far_in_a_short_run(budget, momentum):
     verified = np.arange(B) == 0
     targets = np.where(verified[:, None], ONE_HOT, momentum * ONE_HOT + (1 - momentum) * softmax(Z[0], 1))

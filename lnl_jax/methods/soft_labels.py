@@ -31,7 +31,7 @@ class PENCILConfig:
 @dataclass(frozen=True)
 class SelfAdaptiveConfig:
     momentum: Share = 0.9  # α, for each of `updates`
-    updates: Count = 140  # for each row in all; a shorter run compounds several on each visit
+    updates: Count = 30  # the fewest for each row; a shorter run compounds several on each visit
 
 
 def _record(memory: Memory, rows: Rows, name: str, scores: Array) -> Memory:
