@@ -1,42 +1,71 @@
 """The registry of methods: from a name and options to a recipe."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from lnl_jax.base import Budget, Recipe
-from lnl_jax.bounds import Share
 from lnl_jax.errors import require, require_known
-from lnl_jax.methods.auto import AutoConfig, auto
-from lnl_jax.methods.dividemix import DivideMixConfig, PSSCLConfig, dividemix, psscl
-from lnl_jax.methods.hambr import HamBRConfig, with_hambr
-from lnl_jax.methods.rss_mgm import AS_PRINTED, RSSMGMConfig, rss_mgm
-from lnl_jax.methods.supervised import GCEConfig, ce, gce
-
-
-@dataclass(frozen=True)
-class MethodOptions:
-    """A method reads its own section and those of the methods that it is built from."""
-
-    assumed_noise_rate: Share | None = None  # for the methods that need the rate; by default they estimate it
-    auto: AutoConfig = AutoConfig()
-    gce: GCEConfig = GCEConfig()
-    dividemix: DivideMixConfig = DivideMixConfig()
-    psscl: PSSCLConfig = PSSCLConfig()
-    hambr: HamBRConfig = HamBRConfig()
-    rss_mgm: RSSMGMConfig = RSSMGMConfig()
-
+from lnl_jax.methods import (
+    afm,
+    auto,
+    cleannet,
+    coteaching,
+    deepself,
+    dividemix,
+    hambr,
+    history,
+    josrc,
+    l2b,
+    longremix,
+    pnp,
+    promix,
+    rrl,
+    rss_mgm,
+    soft_labels,
+    supervised,
+    unicon,
+)
+from lnl_jax.methods.options import MethodOptions
 
 HOSTS: dict[str, Callable[[Budget, MethodOptions], Recipe]] = {
-    "auto": lambda budget, options: auto(budget, options.auto, options.gce),
-    "ce": lambda budget, options: ce(budget),
-    "gce": lambda budget, options: gce(budget, options.gce),
-    "dividemix": lambda budget, options: dividemix(budget, options.dividemix),
-    "psscl": lambda budget, options: psscl(budget, options.psscl, options.dividemix, options.gce),
-    "rss_mgm": lambda budget, options: rss_mgm(budget, options.rss_mgm),
-    "rss_mgm_as_printed": lambda budget, options: rss_mgm(budget, replace(options.rss_mgm, **AS_PRINTED)),  # type: ignore[arg-type]
+    "auto": lambda budget, options: auto.auto(budget, options.auto, options.gce),
+    "ce": lambda budget, options: supervised.ce(budget),
+    "gce": lambda budget, options: supervised.gce(budget, options.gce),
+    "rss_mgm": lambda budget, options: rss_mgm.rss_mgm(budget, options.rss_mgm),
+    "rss_mgm_as_printed": lambda budget, options: rss_mgm.rss_mgm(
+        budget, replace(options.rss_mgm, **rss_mgm.AS_PRINTED)
+    ),  # type: ignore[arg-type]
+    "dividemix": lambda budget, options: dividemix.dividemix(budget, options.dividemix),
+    "psscl": lambda budget, options: dividemix.psscl(budget, options.psscl, options.dividemix, options.gce),
+    "unicon": lambda budget, options: unicon.unicon(budget, options.unicon, options.dividemix),
+    "longremix": lambda budget, options: longremix.longremix(budget, options.longremix, options.dividemix),
+    "promix": lambda budget, options: promix.promix(budget, options.promix, options.assumed_noise_rate),
+    "rrl": lambda budget, options: rrl.rrl(budget, options.rrl),
+    "l2b": lambda budget, options: l2b.l2b(budget, options.l2b),
+    "decoupling": lambda budget, options: coteaching.decoupling(budget, options.decoupling),
+    "coteaching": lambda budget, options: coteaching.coteaching(budget, options.coteaching, options.assumed_noise_rate),
+    "coteaching_plus": lambda budget, options: coteaching.coteaching_plus(
+        budget, options.coteaching_plus, options.assumed_noise_rate
+    ),
+    "jocor": lambda budget, options: coteaching.jocor(budget, options.jocor, options.assumed_noise_rate),
+    "peer_learning": lambda budget, options: coteaching.peer_learning(
+        budget, options.peer_learning, options.assumed_noise_rate
+    ),
+    "josrc": lambda budget, options: josrc.josrc(budget, options.josrc),
+    "pnp": lambda budget, options: pnp.pnp(budget, options.pnp),
+    "pnp_hard": lambda budget, options: pnp.pnp(budget, replace(options.pnp, weighting="hard")),
+    "selfie": lambda budget, options: history.selfie(budget, options.selfie, options.assumed_noise_rate),
+    "crssc": lambda budget, options: history.crssc(budget, options.crssc),
+    "plc": lambda budget, options: history.plc(budget, options.plc),
+    "pencil": lambda budget, options: soft_labels.pencil(budget, options.pencil),
+    "self_adaptive": lambda budget, options: soft_labels.self_adaptive(budget, options.self_adaptive),
+    "afm": lambda budget, options: afm.afm(budget, options.afm),
+    "cleannet": lambda budget, options: cleannet.cleannet(budget, options.cleannet),
+    "deepself": lambda budget, options: deepself.deepself(budget, options.deepself),
 }
 ALIASES = {"hambr": "psscl+hambr"}
 SEE_CLEAN_LABELS = {"l2b", "cleannet"}  # a benchmark verifies some rows for these, and tables say so
+NEED_NOISE_RATE = {"promix", "coteaching", "coteaching_plus", "jocor", "peer_learning", "selfie"}
 
 
 def register(name: str, build: Callable[[Budget, MethodOptions], Recipe]) -> None:
@@ -49,6 +78,10 @@ def names() -> list[str]:
     return [*HOSTS, *ALIASES, *(f"{host}+hambr" for host in HOSTS)]
 
 
+def host_of(name: str) -> str:
+    return ALIASES.get(name, name).partition("+")[0]
+
+
 def recipe(name: str, budget: Budget, options: MethodOptions = MethodOptions()) -> Recipe:
     """The phases of a method. `HOST+hambr` wraps any host."""
     require_known("method", name, names())
@@ -56,4 +89,4 @@ def recipe(name: str, budget: Budget, options: MethodOptions = MethodOptions()) 
     phases = HOSTS[host](budget, options)
     needs_warmup = wrapper or len(phases) > 1
     require(not needs_warmup or budget.epochs > budget.warmup, f"{name} needs at least 2 epochs: one is warm-up")
-    return with_hambr(phases, budget, options.hambr) if wrapper else phases
+    return hambr.with_hambr(phases, budget, options.hambr) if wrapper else phases
