@@ -69,7 +69,7 @@ def warp(
     lean: ArrayLike = 0.0,
     left: ArrayLike = 0.0,
     up: ArrayLike = 0.0,
-    fill: float = FILL,
+    fill: ArrayLike = FILL,
 ) -> Array:
     """Rotate about the centre, shear vertically, lean sideways and shift by shares of the side."""
     height, width, _ = image.shape
