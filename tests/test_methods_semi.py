@@ -75,7 +75,7 @@ def real_views(rows):
 
 
 def labels_of(given, classes=3, verified=()):
-    return Labels(jnp.array(given), jnp.array(np.isin(range(len(given)), verified)), ClassCount(classes))
+    return Labels(np.array(given), np.isin(range(len(given)), verified), ClassCount(classes))
 
 
 LABELS = labels_of(np.arange(REAL) % 3)
@@ -94,11 +94,16 @@ def stepper(method):
         context = Context(forward, learners, epoch, 3, None, lambda function, at: jax.grad(function)(at))
         return method.loss(KEY, params, memory, batch, context)
 
-    return jax.jit(jax.value_and_grad(loss, has_aux=True))
+    step = jax.jit(jax.value_and_grad(loss, has_aux=True))
+    return lambda *arguments: jax.device_get(step(*arguments))
+
+
+def initial(method, labels):
+    return jax.device_get(jax.jit(method.init)(labels))
 
 
 def planned(method, memory, labels, **sweep):
-    return jax.jit(method.plan)(KEY, memory, sweep, labels)
+    return jax.device_get(jax.jit(method.plan)(KEY, jax.device_get(memory), sweep, labels))
 
 
 def assert_idle_without_rows(step, params, memory, batch):
@@ -158,7 +163,7 @@ def test_co_training_loss(fixed_draws, name, trust_key, unlabelled_weight, contr
     method, params = RECIPES[name](BUDGET)[-1].method, (net(0), net(2))
     batch = {pool: rows_of(seed, 4 if contrastive_weight else 2) for seed, pool in enumerate(("clean", "noisy"))}
     trust = np.random.default_rng(0).uniform(size=(2, REAL))
-    memory = method.init(LABELS)
+    memory = initial(method, LABELS)
     memory[trust_key] = trust.reshape(memory[trust_key].shape)
     clean, noisy = real_views(batch["clean"]), real_views(batch["noisy"])
 
@@ -206,26 +211,30 @@ def marks(masks):
 
 def test_dividemix_can_average_losses_over_epochs():
     labels, method = labels_of([0] * 8, 2), dividemix(BUDGET, DivideMixConfig(loss_window=5))[-1].method
-    memory, found = method.init(labels), []
+    memory, found = initial(method, labels), []
     for fits in ["11110000"] * 4 + ["11101000"] * 4:
         memory |= planned(method, memory, labels, logits=fitting(fits, fits)).memory
         found.append(marks(memory["clean"])[0])
     assert (found[0], found[4], found[7]) == ("11110000", "11110000", "11101000")
-    assert set(dividemix(BUDGET)[-1].method.init(labels)) == {"division", "clean", "prior"}
+    assert set(jax.eval_shape(dividemix(BUDGET)[-1].method.init, labels)) == {"division", "clean", "prior"}
 
 
 def test_longremix_trusts_the_first_nets_largest_late_consensus():
     labels, recipe = labels_of([0] * 6, 2), longremix(Budget(16, 1), LongReMixConfig(window=2))
-    schedule = [phase.method for phase in recipe for _ in range(phase.epochs)]
-    memory = {name: value for method in schedule for name, value in method.init(labels).items()}
-    # The early sets are larger, but do not count; nor does the fallback on the newest epoch, in the last.
-    for epoch, fits in enumerate(["111110", "111110", "100000", "111000", "111100", "000100", "111011"], 1):
-        plan = planned(schedule[epoch], memory, labels, logits=fitting(fits, "000001"))
+    assert [(phase.epochs, "core" in jax.eval_shape(phase.method.init, labels)) for phase in recipe[1:3]] == [
+        (3, False),
+        (4, True),
+    ]
+    late, second = recipe[2].method, recipe[-1].method
+    memory = jax.jit(lambda: late.init(labels) | second.init(labels))()
+    # The last consensus is empty, and its fallback on the newest epoch must not count.
+    for epoch, fits in enumerate(["100000", "111000", "111100", "000100", "111011"]):
+        plan = planned(late, memory, labels, logits=fitting(fits, "000001"))
         memory |= plan.memory
-        if epoch == 5:
+        if epoch == 2:
             assert (marks(plan.pools["clean"]), plan.length.tolist()) == (["000001", "111000"], [1, 3])
     assert marks([memory["core"]]) == ["111000"]
-    plan = planned(schedule[-1], memory, labels, logits=fitting("000010", "000001"))
+    plan = planned(second, memory, labels, logits=fitting("000010", "000001"))
     assert (marks(plan.pools["clean"]), plan.length.tolist()) == (["111001", "111010"], [6, 6])
     assert (plan.memory["second_division"][..., :3] == 1).all()
 
@@ -282,7 +291,7 @@ def test_rrl_corrects_labels_by_their_neighbours():
 
     _, warmup, main = (phase.method for phase in rrl(BUDGET, RRLConfig(dimensions=3, neighbours=5)))
     sweep = jax.tree.map(lambda x: x[None], {"features": features, "logits": logits, "own": AUTOENCODER})
-    memory, soft = main.init(labels), reset(p)
+    memory, soft = initial(main, labels), reset(p)
     assert_allclose(planned(warmup, memory, labels, **sweep).memory["prototypes"], unit(EYE[given].T @ z), atol=1e-5)
     for _ in range(2):
         memory |= planned(main, memory, labels, **sweep).memory
@@ -301,7 +310,7 @@ def test_rrl_corrects_labels_by_their_neighbours():
 def test_promix_takes_each_nets_own_smallest_losses_by_class(keep, told, quota):
     given, logits = np.repeat([0, 1, 2], [20, 8, 2]), normal(0, 2, 30, 3)
     labels, method = labels_of(given, verified=[5]), promix(BUDGET, ProMixConfig(keep=keep), told)[-1].method
-    found = planned(method, method.init(labels), labels, logits=logits).memory["clean"]
+    found = planned(method, initial(method, labels), labels, logits=logits).memory["clean"]
     for clean, loss in zip(found, ce(logits, EYE[given]), strict=True):
         best = [row for label in range(3) for row in [i for i in loss.argsort() if given[i] == label][:quota]]
         assert set(np.flatnonzero(clean)) == {*best, 5}
