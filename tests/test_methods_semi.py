@@ -85,6 +85,7 @@ def stepper(method):
     """(params, memory, batch, epoch) -> (loss, aux), gradient. With turns, the learner is net 1."""
 
     def forward(params, slot, inputs, train=True):
+        inputs = jnp.concatenate(inputs) if isinstance(inputs, tuple) else inputs
         features = inputs @ params[slot]["body"]
         embedding = features / jnp.linalg.norm(features, axis=1, keepdims=True)
         return Outputs(features @ params[slot]["head"], features, inputs, embedding, {})

@@ -92,8 +92,8 @@ def _targets(
 ) -> tuple[Array, Tree]:
     """Refined labels and guesses for the four views, and the statistics of this pass: the closest to test inputs."""
     params = jax.lax.stop_gradient(params)
-    own = context.forward(params, 0, jnp.concatenate([*clean.views[:2], *noisy.views[:2]]))
-    peer = context.forward(params, 1, jnp.concatenate(noisy.views[:2]), train=False)
+    own = context.forward(params, 0, clean.views[:2] + noisy.views[:2])
+    peer = context.forward(params, 1, noisy.views[:2], train=False)
     on_clean, on_noisy = jax.nn.softmax(own.logits).reshape(2, 2, -1, context.classes).mean(1)
     guess = (on_noisy + jax.nn.softmax(peer.logits).reshape(2, -1, context.classes).mean(0)) / 2
     refined = mixmatch.refine(clean.label, weight, on_clean)
@@ -138,7 +138,7 @@ def co_training(
         total = terms["labelled"] + ramp * config.unlabelled_weight * terms["unlabelled"]
         total += config.prior_weight * terms["prior"]
         if contrast:
-            first, second = jnp.split(context.forward(params, 0, jnp.concatenate(noisy.views[-2:])).embedding, 2)  # type: ignore[arg-type]
+            first, second = jnp.split(context.forward(params, 0, noisy.views[-2:]).embedding, 2)  # type: ignore[arg-type]
             each = losses.contrastive(first, second, noisy.valid, temperature=contrast.temperature)
             terms["contrastive"] = masked_mean(each, noisy.valid)
             total += contrast.weight * terms["contrastive"]
