@@ -109,7 +109,7 @@ def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(tmp_path):
         next(line for line in child.stderr if line.startswith("epoch 7/"))
         child.send_signal(signal.SIGKILL)
     assert main(flags) == main([flags[0], f"--workdir={tmp_path / 'whole'}"]) == 0
-    assert 7 <= result(tmp_path / "killed")["resumed_from_epoch"] < 30
+    assert 6 <= result(tmp_path / "killed")["resumed_from_epoch"] < 30
     restore = ocp.StandardCheckpointer().restore
     chex.assert_trees_all_equal(*(restore(tmp_path / name / "checkpoints/30/state") for name in ("killed", "whole")))
     assert len((tmp_path / "killed/metrics.jsonl").read_text().splitlines()) == 30

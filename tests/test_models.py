@@ -1,16 +1,18 @@
 import os
 import shutil
 
+import chex
 import jax
 import numpy as np
 import pytest
 
 from lnl_jax import InputError
-from lnl_jax.models import ModelConfig, build_model, layers, weights
+from lnl_jax.models import ModelConfig, build_model, convolution, weights
 
 
 @pytest.mark.parametrize(
-    ("name", "parameters", "features"), [("cnn7", 652_722, 512), ("preact_resnet18", 11_171_274, 512)]
+    ("name", "parameters", "features"),
+    [("cnn7", 652_722, 512), ("preact_resnet18", 11_171_274, 512), ("vgg19_bn", 38_953_418, 4096)],
 )
 def test_sizes(name, parameters, features):
     model = build_model(ModelConfig(name), 10)
@@ -21,14 +23,26 @@ def test_sizes(name, parameters, features):
     assert sum(leaf.size for leaf in jax.tree.leaves(variables["params"])) == parameters
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (2, 2), (1, 3), (4, 3)])
+@pytest.mark.parametrize("shape", [(1, 1), (2, 2), (1, 3), (4, 3), (24, 21)])
 @pytest.mark.parametrize(("size", "stride"), [(3, 1), (3, 2), (1, 2), (7, 2)])
-def test_the_shortcut_for_tiny_maps_is_a_convolution(shape, size, stride):
+def test_our_convolution_and_its_derivatives_are_xlas(shape, size, stride):
     rng = np.random.default_rng(0)
-    x, kernel = rng.normal(size=(2, *shape, 3)).astype("f"), rng.normal(size=(size, size, 3, 5)).astype("f")
+    x, kernel = rng.normal(size=(3, *shape, 3)).astype("f"), rng.normal(size=(size, size, 3, 5)).astype("f")
     padding, layout = [(size // 2, size // 2)] * 2, ("NHWC", "HWIO", "NHWC")
-    expected = jax.lax.conv_general_dilated(x, kernel, (stride, stride), padding, dimension_numbers=layout)
-    np.testing.assert_allclose(layers.conv_as_matmul(x, kernel, (stride, stride)), expected, atol=1e-4)
+
+    def results(convolve):
+        def everything(*both):
+            value, backward = jax.vjp(lambda x, kernel: convolve(x, kernel, (stride, stride)), *both)
+            return (
+                value,
+                backward(jax.numpy.sin(value)),
+                jax.jvp(lambda *each: convolve(*each, (stride, stride)), both, both)[1],
+            )
+
+        return jax.jit(everything)(x, kernel)
+
+    expected = results(lambda *arguments: jax.lax.conv_general_dilated(*arguments, padding, dimension_numbers=layout))
+    chex.assert_trees_all_close(results(convolution.convolve), expected, atol=2e-3)
 
 
 # Sums over each quarter of the features, from timm 1.0.32 and transformers 5.27.1 on the same pattern.

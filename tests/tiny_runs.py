@@ -19,17 +19,23 @@ SETTINGS = {
     "train.batch_size": 16,
     "train.learning_rate": 0.05,
     "hambr.sampler.chains": 4,
+    "cleannet.width": 16,
 }
 INPUTS, TRUTH = blobs([33, 33, 31], features=8)
 LABELS = flipped(TRUTH, 4)
 
 
-def run(method, settings=(), *, state=None, change=lambda each: each, source=Source(INPUTS, LABELS, 3)):
+def run(method, settings=(), *, state=None, change=lambda each: each, source=None, test=Source(INPUTS, TRUTH, 3)):
+    checked = (
+        (LABELS == TRUTH) & (np.arange(len(TRUTH)) % 3 == 0) & (methods.host_of(method) in methods.SEE_CLEAN_LABELS)
+    )
+    source = source or Source(INPUTS, LABELS, 3, checked)
     setup = override(Setup(), SETTINGS | dict(settings))
     recipe = methods.recipe(method, setup.train.budget, setup)
     recipe = tuple(phase._replace(method=change(phase.method)) for phase in recipe)
     model = build_model(setup.model, 3, recipe)
-    return list(loop.fit(recipe, model, source, setup.train, test=Source(INPUTS, TRUTH, 3), state=state))
+    options = {"augmentation": setup.augment, "feed": setup.feed, "test": test, "state": state}
+    return list(loop.fit(recipe, model, source, setup.train, **options))
 
 
 def final_weights(method, settings=()):
