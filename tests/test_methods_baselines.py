@@ -107,7 +107,7 @@ DIFFER = PAIR[0].argmax(1) != PAIR[1].argmax(1)
         (coteaching.coteaching(BUDGET, told=0.4), 9.0, lambda peer: smallest(peer, 0.6)),
         (coteaching.coteaching_plus(BUDGET, told=0.4), 1.5, lambda peer: smallest(peer, 0.8)),
         (coteaching.coteaching_plus(BUDGET, told=0.4), 3.0, lambda peer: smallest(peer, 0.6, DIFFER)),
-        (coteaching.coteaching_plus(BUDGET, told=0.99), 3.0, lambda peer: DIFFER),
+        (coteaching.coteaching_plus(BUDGET, told=1 - 1.5 / B), 3.0, lambda peer: peer == peer.min()),
         (coteaching.peer_learning(BUDGET, told=0.4), 3.0, lambda peer: DIFFER | smallest(peer, 0.6, ~DIFFER)),
     ],
 )
@@ -150,9 +150,11 @@ def test_josrc_takes_targets_from_the_label_or_the_teacher():
     assert memory["teacher"]["kernel"] == near(teacher)
 
 
-@pytest.mark.parametrize("weighting", ["soft", "hard"])
-def test_pnp_weights_three_losses_by_its_head(weighting):
-    config = pnp.PNPConfig(weighting, smoothing=0.3, entropy_weight=0.7, open_weight=0.3, consistency_weight=0.2)
+@pytest.mark.parametrize(("weighting", "relabel_all"), [("soft", True), ("hard", True), ("hard", False)])
+def test_pnp_weights_three_losses_by_its_head(weighting, relabel_all):
+    config = pnp.PNPConfig(
+        weighting, relabel_all=relabel_all, smoothing=0.3, entropy_weight=0.7, open_weight=0.3, consistency_weight=0.2
+    )
     warmup, main = (phase.method for phase in pnp.pnp(BUDGET, config))
     head, given, p = own_of(main), smooth(Y, 0.3), softmax(Z, -1)
     assert step(warmup, 0.0)[0] == near(ce(Z[:2], given).mean())
@@ -167,6 +169,8 @@ def test_pnp_weights_three_losses_by_its_head(weighting):
     targets = np.stack([1 - js(p[0], given), (js(p[0], p[1]) + entr(p[0]).sum(1) / np.log(C)) / 2], 1)
     inside = weights[:, :2].sum(1)
     consistency = inside @ skl(Z[0], Z[1]) / np.log(2) / (B if weighting == "soft" else inside.sum())
+    if weighting == "hard" and relabel_all:
+        weights[:, 1] = 1
     value, memory, _ = step(main, 5.0)
     assert value == near(((weights * each).sum() + np.abs(kinds[:, ::2] - targets).sum()) / B + 0.2 * consistency)
     assert list(selected(main, memory).values()) == [(kinds.argmax(1) == kind).tolist() for kind in range(3)]

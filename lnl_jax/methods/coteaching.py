@@ -132,14 +132,15 @@ def coteaching_plus(
 ) -> Recipe:
     """Yu et al. 2019: Co-teaching among the rows on which the nets disagree.
 
-    The official code takes the softmax twice and divides by the number of rows twice. On a batch without
-    disagreement it trains on every row early in a run and on none later; here that batch gets plain Co-teaching.
+    The official code takes the softmax twice and divides by the number of rows twice. A batch with too few
+    disagreements to keep one gets plain Co-teaching here. That code trains on all of them, or if there are none, on
+    every row early in a run and on no row later.
     """
 
     def rule(logits: Array, rows: Rows, keep: Array, epoch: Array) -> tuple[Array, Array]:
         each, differ = _row_losses(logits, rows), _disagreeing(logits, rows)
-        among = jnp.where(differ.any() & (epoch >= _first_epochs(config.start, budget)), differ, rows.valid)
-        return each, jnp.where(keep * among.sum() < 1, among, _peers_choice(each, keep, among))
+        narrow = (keep * differ.sum() >= 1) & (epoch >= _first_epochs(config.start, budget))
+        return each, _peers_choice(each, keep, jnp.where(narrow, differ, rows.valid))
 
     return _forgetting(rule, budget, config, told)
 

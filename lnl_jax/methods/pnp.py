@@ -29,7 +29,7 @@ class PNPConfig:
     consistency_weight: NonNegative = 1.0  # ω
     open_by_views: Share = 0.5  # η: the share of the open-set target that comes from the views' divergence
     repel_open: bool = False  # push an open-set row's views apart
-    relabel_all: bool = False  # give every row the full closed-set loss, as the official "hard" code does
+    relabel_all: bool = True  # "hard" gives every row the closed-set loss, as the official code does
 
 
 def _head(key: Array, features: int, classes: int) -> Tree:
@@ -50,7 +50,7 @@ def pnp(budget: Budget, config: PNPConfig = PNPConfig()) -> Recipe:
 
     Unlike in the official code, the views share one pass and so their BatchNorm statistics, and the head starts from
     Glorot's weights and reads the classifier's last features. That code's hard form adds the closed-set indicator
-    where it should multiply; `relabel_all` reproduces the effect.
+    where it should multiply; `relabel_all` keeps the effect, since the head hardly ever picks that kind.
     """
 
     def init(labels: Labels) -> Memory:
@@ -84,7 +84,8 @@ def pnp(budget: Budget, config: PNPConfig = PNPConfig()) -> Recipe:
         on_clean = (losses.cross_entropy(weak, given[None]) + config.entropy_weight * losses.entropy(weak)).mean(0)
         on_closed = losses.cross_entropy(strong, jax.nn.softmax(mean / config.temperature))
         on_open = config.open_weight * losses.cross_entropy(strong, jax.nn.softmax(mean * config.temperature))
-        labelled = clean * on_clean + (~rows.verified if config.relabel_all else closed) * on_closed + outside * on_open
+        relabelled = ~rows.verified if hard and config.relabel_all else closed
+        labelled = clean * on_clean + relabelled * on_closed + outside * on_open
 
         clean_target = jnp.where(rows.verified, 1, 1 - losses.js_divergence(first, given))
         open_target = config.open_by_views * losses.js_divergence(first, second)
