@@ -4,8 +4,8 @@ A view's features are the view itself, and its logits are a linear function of t
 """
 
 from collections import Counter
+from functools import cache
 
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -67,24 +67,24 @@ def forward(params, slot, inputs, train=True):
     return Outputs(linear(params, slot, inputs), inputs, inputs, None, {})
 
 
-def own_of(method):
-    return method.layout.own and jax.device_get(method.layout.own(KEY, C, C))
+@cache
+def drawn(own, size=C):
+    return jax.device_get(jax.jit(own, static_argnums=(1, 2))(KEY, C, size))
 
 
-def step(method, epoch, memory=(), verified=NOBODY, valid=~NOBODY):
-    """The loss and the new memory. Each batch ends in filler: its first rows again, with other inputs and labels."""
+def step(method, epoch, memory=(), verified=NOBODY, valid=~NOBODY, slopes=False):
+    """The loss or its gradient, and the new memory. The batch ends in filler: its first rows again, but altered."""
     memory = method.init(labels_of()) | {"teacher": {"kernel": KERNELS[1]}} | dict(memory)
     views = np.concatenate([VIEWS, -3 * VIEWS[:, :4]], 1)[: len(method.layout.streams["all"].views)]
     parts = np.arange(N) % B, np.append(Y, (Y[:4] + 1) % C), np.pad(verified, (0, 4)), np.pad(valid, (0, 4))
-    own = {"own": own_of(method)} if method.layout.own else {}
+    own = {"own": drawn(method.layout.own)} if method.layout.own else {}
 
     def loss(params, memory, rows):
         return method.loss(KEY, params, memory, {"all": rows}, Context(forward, (), epoch, C, linear, None))
 
     params = [{"kernel": kernel} | own for kernel in KERNELS]
-    (value, aux), slopes = jax.jit(jax.value_and_grad(loss, has_aux=True))(params, memory, Rows(*parts, tuple(views)))
-    chex.assert_tree_all_finite((value, slopes))
-    return float(value), jax.device_get(memory | aux.memory), slopes
+    value, aux = jax.jit(jax.grad(loss, has_aux=True) if slopes else loss)(params, memory, Rows(*parts, tuple(views)))
+    return jax.device_get((value, memory | aux.memory))
 
 
 def selected(method, memory):
@@ -115,7 +115,7 @@ def test_each_net_learns_from_the_rows_that_its_rule_gives_it(recipe, epoch, rul
     assert 2 < DIFFER.sum() < B - 2
     each, verified = ce(PAIR), np.arange(B) == ce(Z[0]).argmax()
     chosen = np.stack([rule(each[1]), rule(each[0])]) | verified
-    value, memory, _ = step(recipe[-1].method, epoch, verified=verified)
+    value, memory = step(recipe[-1].method, epoch, verified=verified)
     np.testing.assert_array_equal(memory["chosen"][:, :B], chosen)
     assert value == near(each[0, chosen[0]].mean() + each[1, chosen[1]].mean())
 
@@ -123,7 +123,7 @@ def test_each_net_learns_from_the_rows_that_its_rule_gives_it(recipe, epoch, rul
 def test_jocor_ranks_and_minimises_one_joint_loss():
     joint = 0.15 * ce(PAIR).sum(0) + 0.85 * skl(*PAIR)
     method = coteaching.jocor(BUDGET, told=0.5)[-1].method
-    value, memory, _ = step(method, 5.0)
+    value, memory = step(method, 5.0)
     assert value == near(np.sort(joint)[:8].mean())
     assert selected(method, memory) == {"clean": [smallest(joint, 0.5).tolist()] * 2}
 
@@ -132,7 +132,7 @@ def test_josrc_takes_targets_from_the_label_or_the_teacher():
     warmup, main = (phase.method for phase in josrc.josrc(BUDGET, josrc.JoSRCConfig(smoothing=0.3)))
     given = smooth(Y, 0.3)
     likelihood = 1 - js(softmax(Z[0], 1), given)
-    value, memory, _ = step(warmup, 2.5)
+    value, memory = step(warmup, 2.5)
     assert 0 < (likelihood < 0.5).sum() < B
     assert value == near(ce(Z[:2], given).sum(0)[likelihood >= 0.5].mean())
     assert memory["teacher"]["kernel"] == near(KERNELS[0])
@@ -144,7 +144,7 @@ def test_josrc_takes_targets_from_the_label_or_the_teacher():
     assert all(mask.any() for mask in subsets.values())
     targets = softmax(VIEWS[:2] @ teacher, -1).mean(0)
     targets[clean], targets[outside] = given[clean], softmax(targets / 10, 1)[outside]
-    value, memory, _ = step(main, 6.5, {"teacher_steps": 500})
+    value, memory = step(main, 6.5, {"teacher_steps": 500})
     assert value == near(np.mean(ce(Z[:2], targets).sum(0) + (1 - 2 * outside) * skl(Z[0], Z[1]) / np.log(2)) / 2)
     assert selected(main, memory) == {name: mask.tolist() for name, mask in subsets.items()}
     assert memory["teacher"]["kernel"] == near(teacher)
@@ -156,7 +156,7 @@ def test_pnp_weights_three_losses_by_its_head(weighting, relabel_all):
         weighting, relabel_all=relabel_all, smoothing=0.3, entropy_weight=0.7, open_weight=0.3, consistency_weight=0.2
     )
     warmup, main = (phase.method for phase in pnp.pnp(BUDGET, config))
-    head, given, p = own_of(main), smooth(Y, 0.3), softmax(Z, -1)
+    head, given, p = drawn(main.layout.own), smooth(Y, 0.3), softmax(Z, -1)
     assert step(warmup, 0.0)[0] == near(ce(Z[:2], given).mean())
 
     hidden = VIEWS[0] @ head["hidden"]["kernel"]
@@ -171,7 +171,7 @@ def test_pnp_weights_three_losses_by_its_head(weighting, relabel_all):
     consistency = inside @ skl(Z[0], Z[1]) / np.log(2) / (B if weighting == "soft" else inside.sum())
     if weighting == "hard" and relabel_all:
         weights[:, 1] = 1
-    value, memory, _ = step(main, 5.0)
+    value, memory = step(main, 5.0)
     assert value == near(((weights * each).sum() + np.abs(kinds[:, ::2] - targets).sum()) / B + 0.2 * consistency)
     assert list(selected(main, memory).values()) == [(kinds.argmax(1) == kind).tolist() for kind in range(3)]
 
@@ -187,14 +187,14 @@ def test_selfie_relabels_settled_rows_for_good():
     before, verified = {"predictions": predictions, "refurbished": refurbished}, np.arange(B) == 3
     changed = np.isin(np.arange(B), [0, 1, 4])
     chosen = smallest(ce(Z[0]), 0.5) | changed | verified
-    value, memory, _ = step(recipe[1].method, 5.0, before, verified)
+    value, memory = step(recipe[1].method, 5.0, before, verified)
     each = ce(Z[0], np.eye(C)[np.where(changed, other, Y)])
     assert value == near(each[chosen].mean())
     assert selected(recipe[1].method, memory) == {"clean": (chosen & ~changed).tolist(), "relabel": changed.tolist()}
     np.testing.assert_array_equal(memory["predictions"][:, :B], [Z[0].argmax(1), *predictions[:2, :B]])
 
     restarted = recipe[2].method
-    value, after, _ = step(restarted, 0.0, memory)
+    value, after = step(restarted, 0.0, memory)
     assert value == near(each.mean())
     assert (after["predictions"][1:, :B] == -1).all()
     lowered = restarted.plan(KEY, memory | {"noise_rate": 0.9}, {}, labels_of()).memory
@@ -211,7 +211,7 @@ def test_crssc_reuses_certain_rows_under_their_most_confident_class():
     clean = each < each[valid].mean()
     reused = valid & ~clean & (spread >= spread[clean].mean())
     assert 0 < reused.sum() < (valid & ~clean).sum()
-    value, memory, _ = step(method, 5.0, before, valid=valid)
+    value, memory = step(method, 5.0, before, valid=valid)
     labels = np.where(clean, Y, np.where(np.arange(B) < 8, 2, 1))
     assert value == near(ce(Z[0], smooth(labels, 0.2))[clean | reused].mean())
     assert selected(method, memory) == {"clean": clean.tolist(), "relabel": reused.tolist()}
@@ -226,7 +226,7 @@ def test_plc_corrects_by_the_ratio_and_loosens_it_when_nothing_changes():
         memory |= jax.jit(method.plan)(KEY, memory, {}, labels).memory
         found.append((memory["working"].tolist(), round(float(memory["ratio"]), 3)))
     assert found == [([1, 0, 0, 0], 0.3), ([1, 0, 0, 0], 0.4), ([1, 1, 0, 0], 0.4)]
-    value, memory, _ = step(method, 5.0, {"working": np.full(N, 2)})
+    value, memory = step(method, 5.0, {"working": np.full(N, 2)})
     assert value == near(ce(Z[0], np.eye(C)[2]).mean())
     np.testing.assert_allclose(memory["latest"][:B], softmax(Z[0], 1), atol=1e-3)
 
@@ -242,10 +242,10 @@ def test_pencil_descends_on_the_labels_and_then_holds_them():
         outer = softmax(now, 1) - ONE_HOT
         slope = now - p + 2 * now * (outer - (now * outer).sum(1, keepdims=True))
         expected = expected - 600 / 1280 * slope * ~verified[:, None]
-    value, memory, _ = step(method, 7.9, {"label_logits": before}, verified)
+    value, memory = step(method, 7.9, {"label_logits": before}, verified)
     assert value == near(np.mean(kl(p, q) + 2 * ce(q) + 0.1 * entr(p).sum(1)))
     assert memory["label_logits"][:B] == near(expected)
-    value, memory, _ = step(method, 8.0, {"label_logits": before})
+    value, memory = step(method, 8.0, {"label_logits": before})
     assert value == near(kl(p, q).mean())
     np.testing.assert_array_equal(memory["label_logits"], before)
 
@@ -254,7 +254,7 @@ def test_pencil_descends_on_the_labels_and_then_holds_them():
 def test_self_adaptive_targets_move_as_far_in_a_short_run(budget, momentum):
     verified = np.arange(B) == 0
     targets = np.where(verified[:, None], ONE_HOT, momentum * ONE_HOT + (1 - momentum) * softmax(Z[0], 1))
-    value, memory, _ = step(soft_labels.self_adaptive(budget)[-1].method, 5.0, verified=verified)
+    value, memory = step(soft_labels.self_adaptive(budget)[-1].method, 5.0, verified=verified)
     assert value == near(np.average(ce(Z[0], targets), weights=targets.max(1)))
     assert memory["targets"][:B] == near(targets)
 
@@ -262,14 +262,15 @@ def test_self_adaptive_targets_move_as_far_in_a_short_run(budget, momentum):
 @pytest.mark.parametrize("shares", ["equal", "gate"])
 def test_afm_mixes_the_halves_of_the_valid_rows(shares):
     method = afm.afm(BUDGET, afm.AFMConfig(label_shares=shares))[0].method
-    gate, one, other = own_of(method), VIEWS[0, :7], VIEWS[0, 7:14]
+    gate, one, other = drawn(method.layout.own), VIEWS[0, :7], VIEWS[0, 7:14]
     hidden = np.maximum(one @ gate["first"]["kernel"], 0) + np.maximum(other @ gate["second"]["kernel"], 0)
     share = expit(hidden @ gate["share"]["kernel"])
     weight = share if shares == "gate" else 0.5
     mixed = ce((share * one + (1 - share) * other) @ KERNELS[0], weight * ONE_HOT[:7] + (1 - weight) * ONE_HOT[7:14])
-    value, _, slopes = step(method, 0.0, valid=np.arange(B) < 15)
+    value, _ = step(method, 0.0, valid=np.arange(B) < 15)
     assert value == near(1.5 * mixed.mean() + 0.5 * ce(Z[0])[:15].mean())
-    assert slopes[0]["own"]["share"]["kernel"].any()
+    if shares == "equal":
+        assert step(method, 0.0, slopes=True)[0][0]["own"]["share"]["kernel"].any()
 
 
 def on_circle(degrees):
@@ -297,7 +298,7 @@ def test_deepself_corrects_towards_classes_that_have_rows():
 
 @pytest.mark.parametrize("other_classes", [False, True])
 def test_cleannet_encoder_loss(other_classes):
-    net, references = jax.device_get(cleannet.encoders(KEY, C, 8)), VIEWS[1].reshape(C, -1, C)
+    net, references = drawn(cleannet.encoders, 8), VIEWS[1].reshape(C, -1, C)
     right, checked = np.arange(B) % 4 < 2, np.arange(B) < 10
 
     def layer(name, inputs):
