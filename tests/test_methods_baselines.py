@@ -64,6 +64,7 @@ def linear(params, slot, features):
 
 
 def forward(params, slot, inputs, train=True):
+    inputs = jax.numpy.concatenate(inputs) if isinstance(inputs, tuple) else inputs
     return Outputs(linear(params, slot, inputs), inputs, inputs, None, {})
 
 

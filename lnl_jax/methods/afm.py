@@ -10,7 +10,7 @@ from jax import Array
 from lnl_jax import losses
 from lnl_jax.base import Aux, Budget, Context, Layout, Memory, Method, Phase, Recipe, Rows, Stream, Tree, masked_mean
 from lnl_jax.bounds import NonNegative
-from lnl_jax.methods.dense import dense, dense_layers
+from lnl_jax.methods.linear import apply_linear, glorot_layers
 from lnl_jax.methods.supervised import plan_all_rows
 
 
@@ -23,7 +23,7 @@ class AFMConfig:
 
 def _gate(key: Array, features: int, classes: int) -> Tree:
     width = max(1, 3 * features // 16)
-    return dense_layers(key, first=(features, width), second=(features, width), share=(width, 1))
+    return glorot_layers(key, first=(features, width), second=(features, width), share=(width, 1))
 
 
 def afm(budget: Budget, config: AFMConfig = AFMConfig()) -> Recipe:
@@ -37,8 +37,8 @@ def afm(budget: Budget, config: AFMConfig = AFMConfig()) -> Recipe:
         place = jnp.arange(len(order) // 2)
         first, second = order[place], order[place + pairs]
         one, other = outputs.features[first], outputs.features[second]
-        hidden = jax.nn.relu(dense(gate["first"], one)) + jax.nn.relu(dense(gate["second"], other))
-        share = jax.nn.sigmoid(dense(gate["share"], hidden))
+        hidden = jax.nn.relu(apply_linear(gate["first"], one)) + jax.nn.relu(apply_linear(gate["second"], other))
+        share = jax.nn.sigmoid(apply_linear(gate["share"], hidden))
         mixed = context.classify(params, 0, share * one + (1 - share) * other)
         weight = share[:, 0] if config.label_shares == "gate" else 0.5
         each = weight * losses.cross_entropy(mixed, rows.label[first])

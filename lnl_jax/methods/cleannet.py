@@ -30,7 +30,7 @@ from lnl_jax.base import (
 from lnl_jax.bounds import Count, NonNegative, Positive, Share
 from lnl_jax.errors import require
 from lnl_jax.methods.deepself import class_samples
-from lnl_jax.methods.dense import dense, dense_layers
+from lnl_jax.methods.linear import apply_linear, glorot_layers
 from lnl_jax.methods.supervised import plan_all_rows
 
 BATCH = 32  # checked pairs in each of the encoders' steps, and as many unchecked ones
@@ -66,19 +66,19 @@ def encoders(key: Array, features: int, width: int) -> Tree:
     code = max(1, width // 2)
     query = {"query": (features, width), "code": (width, code), "decode": (code, width), "restore": (width, features)}
     group = {"wide": (features, 2 * width), "hidden": (2 * width, width), "attend": (width, width)}
-    return dense_layers(key, **query, **group, context=(width, 1), summary=(width, code))
+    return glorot_layers(key, **query, **group, context=(width, 1), summary=(width, code))
 
 
 def _through(net: Tree, inputs: Array, *names: str) -> Array:
     for name in names:
-        inputs = jnp.tanh(dense(net[name], inputs))
+        inputs = jnp.tanh(apply_linear(net[name], inputs))
     return inputs
 
 
 def class_codes(net: Tree, references: Array) -> Array:
     """Unit codes from attention over each class's references, [..., K, D]."""
     hidden = _through(net, references, "wide", "hidden")
-    attention = jax.nn.softmax(dense(net["context"], _through(net, hidden, "attend")), -2)
+    attention = jax.nn.softmax(apply_linear(net["context"], _through(net, hidden, "attend")), -2)
     return sphere.normalize(_through(net, jnp.sum(attention * hidden, -2), "summary"))
 
 

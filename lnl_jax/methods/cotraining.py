@@ -149,7 +149,7 @@ def co_training(
     return Method(layout, plan, loss, init, lambda memory: {"clean": memory["clean"]})
 
 
-def after_warmup(budget: Budget, warmup_loss: RowLoss, main: Method, name: str = "main") -> Recipe:
+def warm_up_pair(budget: Budget, warmup_loss: RowLoss, main: Method, name: str = "main") -> Recipe:
     return (
         Phase("warm-up", supervised(warmup_loss, nets=NETS), budget.warmup),
         Phase(name, main, budget.epochs - budget.warmup),

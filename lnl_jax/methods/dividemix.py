@@ -6,7 +6,7 @@ from typing import Annotated
 
 from lnl_jax.base import Budget, Recipe
 from lnl_jax.bounds import Bound, Count, NonNegative, Positive
-from lnl_jax.methods.cotraining import Contrast, DivideMixConfig, after_warmup, by_gmm, cautious_loss, co_training
+from lnl_jax.methods.cotraining import Contrast, DivideMixConfig, by_gmm, cautious_loss, co_training, warm_up_pair
 from lnl_jax.methods.division import Divider
 from lnl_jax.methods.longremix import LongReMixConfig, staged
 from lnl_jax.methods.supervised import GCEConfig, gce_loss
@@ -30,7 +30,7 @@ def dividemix(budget: Budget, config: DivideMixConfig = DivideMixConfig()) -> Re
     to [0, 1] again; an empty clean set falls back on all rows.
     """
     selector = by_gmm(Divider("division", 1, config.threshold, config.class_floor), config.loss_window)
-    return after_warmup(budget, cautious_loss(config.warmup_entropy), co_training(budget, config, selector))
+    return warm_up_pair(budget, cautious_loss(config.warmup_entropy), co_training(budget, config, selector))
 
 
 def psscl(

@@ -52,8 +52,7 @@ def josrc(budget: Budget, config: JoSRCConfig = JoSRCConfig()) -> Recipe:
         key: Array, params: Tree, memory: Memory, batch: dict[str, Rows], context: Context, *, warming: bool
     ) -> tuple[Array, Aux]:
         rows, classes = batch["all"], context.classes
-        inputs = jnp.concatenate(rows.views)
-        outputs = context.forward(params, 0, inputs)
+        outputs = context.forward(params, 0, rows.views)
         first, second = jnp.split(outputs.logits, 2)
         given = losses.smooth_labels(rows.label, classes, label_smoothing("josrc", config.smoothing, classes))
         likelihood = 1 - losses.js_divergence(jax.nn.softmax(jax.lax.stop_gradient(first)), given)
@@ -66,7 +65,7 @@ def josrc(budget: Budget, config: JoSRCConfig = JoSRCConfig()) -> Recipe:
 
         if warming:
             return masked_mean(on_both(given), rows.valid & clean), Aux((outputs.stats,), changed, {})
-        taught = jax.nn.softmax(context.forward((changed["teacher"],), 0, inputs).logits)
+        taught = jax.nn.softmax(context.forward((changed["teacher"],), 0, rows.views).logits)
         taught = taught.reshape(2, -1, classes).mean(0)
         guess = jnp.where(outside[:, None], jax.nn.softmax(taught / config.open_temperature), taught)
         bits = losses.symmetric_kl(first, second) / jnp.log(2)

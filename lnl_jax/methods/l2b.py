@@ -15,7 +15,6 @@ from lnl_jax.base import (
     Layout,
     Memory,
     Method,
-    Phase,
     Plan,
     Recipe,
     Rows,
@@ -25,7 +24,7 @@ from lnl_jax.base import (
     masked_mean,
 )
 from lnl_jax.bounds import Count, Positive
-from lnl_jax.methods.supervised import supervised
+from lnl_jax.methods.supervised import after_warmup, plain_loss, supervised
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,4 @@ def l2b(budget: Budget, config: L2BConfig = L2BConfig()) -> Recipe:
     main = Method(
         Layout(streams, sweep=frozenset({"logits"})), plan, _loss, init, lambda memory: {"meta": memory["meta"]}
     )
-    return (
-        Phase("warm-up", supervised(lambda logits, labels, _: losses.cross_entropy(logits, labels)), budget.warmup),
-        Phase("main", main, budget.epochs - budget.warmup),
-    )
+    return after_warmup(budget, supervised(plain_loss), main)

@@ -10,7 +10,7 @@ from jax import Array
 from lnl_jax import selection
 from lnl_jax.base import Budget, Labels, Memory, Method, Plan, Recipe, Sweep, in_stages, revise
 from lnl_jax.bounds import Count, Share
-from lnl_jax.methods.cotraining import Contrast, DivideMixConfig, after_warmup, by_gmm, cautious_loss, co_training
+from lnl_jax.methods.cotraining import Contrast, DivideMixConfig, by_gmm, cautious_loss, co_training, warm_up_pair
 from lnl_jax.methods.division import Divider
 from lnl_jax.methods.supervised import RowLoss
 
@@ -56,7 +56,7 @@ def staged(
 
     def first_stage(share: Budget, name: str) -> Recipe:
         method = co_training(share, host, by_gmm(divider, host.loss_window), contrast)
-        return divider.fill_window(after_warmup(share, warmup_loss(share), method, name), share)
+        return divider.fill_window(warm_up_pair(share, warmup_loss(share), method, name), share)
 
     if len(budgets) == 1:
         return first_stage(budget, "main")
@@ -65,7 +65,7 @@ def staged(
     selector = by_gmm(replace(divider, name="second_division", window=1), host.loss_window)
     return in_stages(
         revise(first_stage(first, "first stage"), start, first.epochs, partial(_keeping_core, divider)),
-        after_warmup(
+        warm_up_pair(
             second, warmup_loss(second), _trusting_core(co_training(second, host, selector, contrast, long=True))
         ),
     )

@@ -10,7 +10,7 @@ from jax import Array
 from lnl_jax import losses
 from lnl_jax.base import Aux, Budget, Context, Labels, Layout, Memory, Method, Recipe, Rows, Stream, Tree, masked_mean
 from lnl_jax.bounds import NonNegative, Positive, Share
-from lnl_jax.methods.dense import dense, dense_layers
+from lnl_jax.methods.linear import apply_linear, glorot_layers
 from lnl_jax.methods.row_memory import Subsets
 from lnl_jax.methods.supervised import after_warmup, label_smoothing, plan_all_rows
 
@@ -34,15 +34,17 @@ class PNPConfig:
 
 def _head(key: Array, features: int, classes: int) -> Tree:
     norm = {"scale": jnp.ones(HEAD_WIDTH), "shift": jnp.zeros(HEAD_WIDTH)}
-    return dense_layers(key, hidden=(features, HEAD_WIDTH), kind=(HEAD_WIDTH, 3)) | norm
+    return glorot_layers(key, hidden=(features, HEAD_WIDTH), kind=(HEAD_WIDTH, 3)) | norm
 
 
 def noise_kinds(head: Tree, features: Array, valid: Array) -> Array:
     """The chances of clean, closed-set and open-set, [B, 3]. The sigmoid confines each to (0.155, 0.576)."""
-    hidden = dense(head["hidden"], features)
+    hidden = apply_linear(head["hidden"], features)
     hidden -= masked_mean(hidden, valid)
     hidden *= jax.lax.rsqrt(masked_mean(hidden**2, valid) + 1e-5)
-    return jax.nn.softmax(jax.nn.sigmoid(dense(head["kind"], jax.nn.relu(head["scale"] * hidden + head["shift"]))))
+    return jax.nn.softmax(
+        jax.nn.sigmoid(apply_linear(head["kind"], jax.nn.relu(head["scale"] * hidden + head["shift"])))
+    )
 
 
 def pnp(budget: Budget, config: PNPConfig = PNPConfig()) -> Recipe:
@@ -64,13 +66,13 @@ def pnp(budget: Budget, config: PNPConfig = PNPConfig()) -> Recipe:
         key: Array, params: Tree, memory: Memory, batch: dict[str, Rows], context: Context
     ) -> tuple[Array, Aux]:
         rows = batch["all"]
-        outputs = context.forward(params, 0, jnp.concatenate(rows.views))
+        outputs = context.forward(params, 0, rows.views)
         each = losses.cross_entropy(outputs.logits, jnp.tile(smoothed(rows, context.classes), (2, 1)))
         return masked_mean(each, jnp.tile(rows.valid, 2)), Aux((outputs.stats,), {}, {})
 
     def loss(key: Array, params: Tree, memory: Memory, batch: dict[str, Rows], context: Context) -> tuple[Array, Aux]:
         rows, given = batch["all"], smoothed(batch["all"], context.classes)
-        outputs = context.forward(params, 0, jnp.concatenate(rows.views))
+        outputs = context.forward(params, 0, rows.views)
         logits = outputs.logits.reshape(3, -1, context.classes)
         weak, strong = logits[:2], logits[2]
         kinds = noise_kinds(params[0]["own"], outputs.features[: len(given)], rows.valid)

@@ -29,10 +29,11 @@ from lnl_jax.base import (
     subkey,
 )
 from lnl_jax.bounds import NonNegative, Positive, Share
-from lnl_jax.methods.cotraining import NETS, after_warmup, cautious_loss
+from lnl_jax.methods.cotraining import NETS, cautious_loss, warm_up_pair
 from lnl_jax.methods.division import row_losses
-from lnl_jax.methods.linear_head import apply_linear, linear
+from lnl_jax.methods.linear import apply_linear, linear
 from lnl_jax.methods.noise_rate import with_noise_rate
+from lnl_jax.methods.row_memory import write_rows
 from lnl_jax.methods.supervised import plan_all_rows
 
 # The default ρ is interpolated between these. The paper gives those for 20% and 50%.
@@ -163,10 +164,9 @@ def _main(budget: Budget, config: ProMixConfig) -> Method:
 
         sets = jnp.stack([reliable, rows.valid & ~reliable], 1)
         means = jax.vmap(jax.vmap(masked_mean, (None, 0)))(probabilities, sets)
-        written = jnp.where(rows.valid, rows.indices, memory["clean"].shape[1])
         changed = {
             "priors": priors + (1 - config.prior_momentum) * sets.any(2, keepdims=True) * (means - priors),
-            "clean": memory["clean"].at[:, written].set(clean, mode="drop"),
+            "clean": write_rows(memory["clean"], rows, clean, axis=1),
         }
         metrics = {
             "reliable": on_reliable,
@@ -187,5 +187,5 @@ def promix(budget: Budget, config: ProMixConfig = ProMixConfig(), told: float | 
     warm-up each net has its own order of rows, and the entropy is that of unclipped logits; BatchNorm statistics are
     kept from the weak view alone.
     """
-    recipe = after_warmup(budget, cautious_loss(config.warmup_entropy), _main(budget, config))
+    recipe = warm_up_pair(budget, cautious_loss(config.warmup_entropy), _main(budget, config))
     return recipe if config.keep is not None else with_noise_rate(recipe, budget, told)

@@ -26,7 +26,7 @@ from lnl_jax.base import (
     masked_mean,
 )
 from lnl_jax.bounds import Count, NonNegative, Positive, Share
-from lnl_jax.methods.linear_head import apply_linear, linear
+from lnl_jax.methods.linear import apply_linear, linear
 from lnl_jax.methods.supervised import plan_all_rows
 
 CHUNK = 128  # rows whose similarities to all others are held at once

@@ -116,7 +116,7 @@ def rss_mgm(budget: Budget, config: RSSMGMConfig = RSSMGMConfig()) -> Recipe:
 
     def loss(key: Array, params: Tree, memory: Memory, batch: dict[str, Rows], context: Context) -> tuple[Array, Aux]:
         rows = batch["all"]
-        outputs = context.forward(params, 0, jnp.concatenate(rows.views))
+        outputs = context.forward(params, 0, rows.views)
         weak, strong = jnp.split(outputs.logits, 2)
         progress = (context.epoch - budget.warmup) / (budget.epochs - budget.warmup)
         found = split(*jax.lax.stop_gradient((weak, strong)), rows.label, config, progress)

@@ -15,9 +15,9 @@ from lnl_jax.methods.cotraining import (
     Contrast,
     DivideMixConfig,
     Selector,
-    after_warmup,
     cautious_loss,
     co_training,
+    warm_up_pair,
 )
 
 
@@ -63,4 +63,4 @@ def unicon(budget: Budget, config: UNICONConfig = UNICONConfig(), host: DivideMi
     host = replace(host, unlabelled_weight=config.unlabelled_weight, unlabelled_ramp=config.unlabelled_ramp)
     contrast = Contrast(config.contrastive_weight, config.contrastive_temperature)
     main = co_training(budget, host, _uniform_selection(config), contrast)
-    return after_warmup(budget, cautious_loss(host.warmup_entropy), main)
+    return warm_up_pair(budget, cautious_loss(host.warmup_entropy), main)
