@@ -162,7 +162,8 @@ def fit(
     """
     state = state or initial_state(recipe, model, source, train, seed=seed)
     run = _Run(model, source, state, augmentation, feed, seed)
-    test_feed = test and Feed(test.inputs, feed)
+    test_feed = Feed(test.inputs, feed) if test else None
+    tester = run.compiler.compiled(inference.predict_step(model, ["logits"], source.inputs.shape[1:], augmentation))
     clock = run.compiler.clock
     for epoch, now in list(enumerate(_schedule(recipe, train)))[state.epoch :]:
         method, layout = now.phase.method, now.phase.method.layout
@@ -186,9 +187,7 @@ def fit(
         _check_finite(metrics["loss"], state)
         accuracy = None
         if test and test_feed:
-            logits = inference.sweep(run.predictor(frozenset({"logits"})), run.nets, test_feed, train.batch_size)[
-                "logits"
-            ]
+            logits = inference.sweep(tester, run.nets, test_feed, train.batch_size)["logits"]
             accuracy = float(np.mean(logits.sum(0).argmax(1) == test.labels))
         timings = {
             "seconds": ended - started,
