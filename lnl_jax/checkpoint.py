@@ -52,12 +52,12 @@ class Checkpoints:
 def differences(folder: Path, identity: dict[str, Any]) -> list[str]:
     """How the run stored in `folder` differs from `identity`."""
     stored = files.read_versioned(folder / IDENTITY, FORMAT).get("identity", {})
-    # Only stored keys are compared, so that a setting added in a later release does not orphan a run.
+    # Only common keys are compared, so that a setting added in a later release does not orphan a run.
     require(stored, f"{folder / IDENTITY} names no run; choose another folder")
     return [
-        f"{key} is {value} there, not {identity.get(key)}"
+        f"{key} is {value} there, not {identity[key]}"
         for key, value in stored.items()
-        if identity.get(key) != value
+        if identity.get(key, value) != value
     ]
 
 

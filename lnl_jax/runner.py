@@ -64,7 +64,8 @@ def _result(history: History, resumed_from: int) -> dict[str, Any]:
 
 def identity(setup: Setup, data_fingerprint: str) -> dict[str, Any]:
     """All that decides a run's result."""
-    settings = {key: value for key, value in flatten(setup).items() if not key.startswith("feed.")}
+    idle = {"feed", *methods.unread_options(setup.method, setup.train.budget, setup)}
+    settings = {key: value for key, value in flatten(setup).items() if key.partition(".")[0] not in idle}
     return settings | {"the data's fingerprint": data_fingerprint[:16]}
 
 

@@ -41,6 +41,7 @@ def run(
         result = done.result | {
             "noise_rate": shared.noise_rate,
             "clean_labels": data.clean_labels,
+            "told_noise_rate": runner.identity(config, "").get("assumed_noise_rate"),
             "rows": len(data.train),
             "test_rows": len(data.test),
             "scored_on": "validation" if config.data.validation else "test",

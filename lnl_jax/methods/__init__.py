@@ -1,7 +1,8 @@
 """The registry of methods: from a name and options to a recipe."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import fields, replace
+from typing import cast
 
 from lnl_jax.base import Budget, Recipe
 from lnl_jax.errors import require, require_known
@@ -65,7 +66,6 @@ HOSTS: dict[str, Callable[[Budget, MethodOptions], Recipe]] = {
 }
 ALIASES = {"hambr": "psscl+hambr"}
 SEE_CLEAN_LABELS = {"l2b", "cleannet"}  # a benchmark verifies some rows for these, and tables say so
-NEED_NOISE_RATE = {"promix", "coteaching", "coteaching_plus", "jocor", "peer_learning", "selfie"}
 
 
 def register(name: str, build: Callable[[Budget, MethodOptions], Recipe]) -> None:
@@ -90,3 +90,16 @@ def recipe(name: str, budget: Budget, options: MethodOptions = MethodOptions()) 
     needs_warmup = wrapper or len(phases) > 1
     require(not needs_warmup or budget.epochs > budget.warmup, f"{name} needs at least 2 epochs: one is warm-up")
     return hambr.with_hambr(phases, budget, options.hambr) if wrapper else phases
+
+
+def unread_options(name: str, budget: Budget, options: MethodOptions) -> set[str]:
+    """The fields of `options` that the method ignores."""
+    unread = {field.name for field in fields(MethodOptions)}
+
+    class Watched:
+        def __getattr__(self, field: str) -> object:
+            unread.discard(field)
+            return getattr(options, field)
+
+    recipe(name, budget, cast(MethodOptions, Watched()))
+    return unread

@@ -12,13 +12,13 @@ from lnl_jax.data.tables import write_table
 from lnl_jax.errors import require
 from lnl_jax.experiment.plot import save_figure
 from lnl_jax.sweeps.results import Cell, collect
-from lnl_jax.sweeps.tables import Table, by_config, marked, summary, told_noise_rate
+from lnl_jax.sweeps.tables import Table, by_config, marked, summary
 
 FIGURES = {
     "last": ("test_accuracy", "of the last epoch"),
     "last10": ("test_accuracy_last10", "over the last 10 epochs"),
 }
-COLUMNS = ("method", "config", "seeds", "failed", "mean", "spread", "seconds", "clean_labels", "assumed_noise_rate")
+COLUMNS = ("method", "config", "seeds", "failed", "mean", "spread", "seconds", "clean_labels", "told_noise_rate")
 
 
 def _values(cell: Cell, key: str) -> list[float]:
@@ -64,7 +64,7 @@ def _csv_row(cell: Cell, key: str) -> list[str]:
     results, figure = cell.read(), _published(cell)
     mean, _, spread = summary(_values(cell, key), digits=2).partition(" ± ")
     seconds = summary(_values(cell, "seconds"), 1).partition(" ± ")[0]
-    told = [results[0]["clean_labels"], told_noise_rate(results[0])] if results else [None, None]
+    told = [results[0]["clean_labels"], results[0].get("told_noise_rate")] if results else [None, None]
     parts = [
         cell.label,
         cell.config,

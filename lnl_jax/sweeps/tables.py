@@ -2,9 +2,8 @@
 
 import statistics
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from lnl_jax import methods
 from lnl_jax.sweeps.results import Cell
 
 
@@ -36,16 +35,11 @@ def summary(values: Sequence[float | None], scale: float = 100, digits: int = 1)
     return f"{statistics.fmean(known):.{digits}f}" + (f" ± {statistics.stdev(known):.{digits}f}" if known[1:] else "")
 
 
-def told_noise_rate(result: dict[str, Any]) -> float | None:
-    config = result["config"]
-    return config["assumed_noise_rate"] if methods.host_of(config["method"]) in methods.NEED_NOISE_RATE else None
-
-
 def marked(label: str, cells: Sequence[Cell]) -> str:
     """The label, with † if it saw clean labels and ‡ if it was told a noise rate."""
     results = [result for cell in cells if cell.label == label for result in cell.read()]
     clean = any(result["clean_labels"] for result in results)
-    told = any(told_noise_rate(result) is not None for result in results)
+    told = any(result.get("told_noise_rate") is not None for result in results)
     return label + " †" * clean + " ‡" * told
 
 
