@@ -1,5 +1,6 @@
 """Running a sweep. Its folder holds one work folder for each run, as CONFIG/LABEL/seedN."""
 
+import gc
 import re
 import sys
 import time
@@ -8,6 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import jax
 
 from lnl_jax import checkpoint, experiment, files, methods, presets, runner
 from lnl_jax.config import RunConfig, override, parse_assignments
@@ -129,5 +132,8 @@ def sweep(
             files.write_text(place / ERROR_LOG, traceback.format_exc())
             failed.append(place)
             outcome = f"failed: {str(error).partition(chr(10))[0]}"
+        # JAX keeps every program loaded, and after some forty runs on a CPU the process could map no more.
+        jax.clear_caches()
+        gc.collect()
         print(f"[{number}/{len(runs)}] {row.label} on {config.name}, seed {config.seed}: {outcome}", file=sys.stderr)
     return failed
