@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import orbax.checkpoint as ocp
+from etils import epath
 from filelock import FileLock, Timeout
 
 from lnl_jax import files, hosts
@@ -40,13 +41,18 @@ class Checkpoints:
         epoch = self._manager.latest_step()
         if epoch is None:
             return fresh, []
-        arrays = ocp.args.StandardRestore({"nets": fresh.nets, "memory": fresh.memory})
         try:
+            # An entry that a method gained in a later release starts fresh.
+            stored = ocp.StandardCheckpointHandler().metadata(
+                epath.Path(self._manager.directory / str(epoch) / "state")
+            )
+            memory = {name: value for name, value in fresh.memory.items() if name in stored["memory"]}
+            arrays = ocp.args.StandardRestore({"nets": fresh.nets, "memory": memory})
             found = self._manager.restore(epoch, args=ocp.args.Composite(state=arrays, history=ocp.args.JsonRestore()))
         except Exception as error:  # Orbax and TensorStore raise plain Exception for damaged files
             folder = self._manager.directory / str(epoch)
             raise InputError(f"the checkpoint {folder} is damaged; remove it to go on from the one before") from error
-        return State(**found["state"], epoch=epoch), list(found["history"])
+        return State(found["state"]["nets"], fresh.memory | found["state"]["memory"], epoch), list(found["history"])
 
 
 def differences(folder: Path, identity: dict[str, Any]) -> list[str]:

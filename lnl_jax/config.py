@@ -5,6 +5,7 @@ import math
 import types
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from lnl_jax.augment import AugmentConfig
@@ -65,8 +66,11 @@ class RunConfig(Setup):
     image_size: Count | None = None  # the side after `augment.crop`; by default the images' own, or 224 if they differ
 
 
+_hints = cache(partial(get_type_hints, include_extras=True))
+
+
 def _leaves(config: Any, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
-    for name, hint in get_type_hints(type(config), include_extras=True).items():
+    for name, hint in _hints(type(config)).items():
         value = getattr(config, name)
         if dataclasses.is_dataclass(value):
             yield from _leaves(value, f"{prefix}{name}.")

@@ -25,7 +25,9 @@ class TrainConfig:
     weight_decay: NonNegative = 1e-3  # added to the gradient for SGD, decoupled for Adam
     learning_rate: Positive = 0.02
     final_rate: Share = 0.01  # of the learning rate
-    decay: Literal["cosine", "linear", "step"] = "cosine"  # "step" drops to the final rate at once
+    decay: Literal["cosine", "linear", "step", "two_steps"] = (
+        "cosine"  # the rate drops at `decay_from` and `decay_until`
+    )
     decay_from: Share = 0.0  # of the epochs; each stage of a method runs the whole schedule
     decay_until: Share = 1.0
     decay_early_stages: bool = True  # False keeps the rate constant in every stage but the last
@@ -41,6 +43,8 @@ def learning_rate(config: TrainConfig, epoch: Array) -> Array:
     """The rate at a fractional epoch. Step counts vary with the selection, so schedules cannot follow them."""
     since = epoch / config.epochs - config.decay_from
     done = jnp.clip(since / max(config.decay_until - config.decay_from, 1e-6), 0, 1)
+    if config.decay == "two_steps":
+        return config.learning_rate * config.final_rate ** (0.5 * (since >= 0) + 0.5 * (done >= 1))
     left = {"cosine": (1 + jnp.cos(jnp.pi * done)) / 2, "linear": 1 - done, "step": since < 0}[config.decay]
     return config.learning_rate * (config.final_rate + (1 - config.final_rate) * left)
 

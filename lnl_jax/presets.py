@@ -1,4 +1,4 @@
-"""Named runs: the tables of both papers, CIFAR with human labels, and one that needs no download."""
+"""Named runs: the tables of both papers, CIFAR with human labels, each method's own protocol, and one that needs no download."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +12,7 @@ from lnl_jax.methods.rss_mgm import RSSMGMConfig
 from lnl_jax.models import ModelConfig, weights
 from lnl_jax.models.dinov2 import Dinov2
 from lnl_jax.optimizers import TrainConfig
+from lnl_jax.protocols import PROTOCOLS
 
 AnySetup = TypeVar("AnySetup", bound=Setup)
 
@@ -30,7 +31,9 @@ def for_own_data(rows: int, finetune: Path | None = None) -> Setup:
         # A transformer is usually fine-tuned with far smaller steps than a ResNet.
         rate = 0.004 if isinstance(weights.architecture(finetune), Dinov2) else 0.07
         train = replace(train, epochs=6, batch_size=min(train.batch_size, 32), learning_rate=3e-3, backbone_rate=rate)
-        setup = replace(setup, model=ModelConfig(str(finetune)), auto=replace(setup.auto, mixup_alpha=0.2))
+        setup = replace(
+            setup, model=ModelConfig(str(finetune)), auto=replace(setup.auto, mixup_alpha=0.2, refine_from=1.0)
+        )
     # A few dozen steps would leave the head untrained.
     epochs = max(train.epochs, min(-(-(100 if finetune else 300) * train.batch_size // rows), 40))
     return replace(
@@ -172,6 +175,11 @@ PRESETS = {
         _web("car", 196),
         _DIGITS,
     ]
+}
+PRESETS |= {
+    f"{method}_{name}": override(PRESETS[name], {"name": f"{method}_{name}", "method": method} | changes(PRESETS[name]))
+    for method, (names, changes) in PROTOCOLS.items()
+    for name in names
 }
 
 

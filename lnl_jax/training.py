@@ -92,9 +92,9 @@ def train(
     require(used.any(), "every row was verified as of no class, so there is nothing to learn")
     confirmed = known.verified[used] >= 0
     labels = np.where(confirmed, known.verified[used], known.labels[used])
-    rows = Source(
-        net_inputs(data, embedded.embeddings, known.rows[used], found.scorer, side), labels, len(names), confirmed
-    )
+    refuted = np.where(labels == known.labels[used], -1, known.labels[used])
+    read = net_inputs(data, embedded.embeddings, known.rows[used], found.scorer, side)
+    rows = Source(read, labels, len(names), confirmed, refuted)
     with runner.trained(
         setup,
         rows,

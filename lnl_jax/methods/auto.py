@@ -1,11 +1,13 @@
-"""Our own recipe: work out each row's true class once, by cross-fitting, and train on that posterior."""
+"""Our own recipe: work out each row's true class by cross-fitting, train on that, and let the net improve on it."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from scipy.special import softmax
 
 from lnl_jax import losses, mixmatch, posterior
 from lnl_jax.base import (
@@ -25,8 +27,10 @@ from lnl_jax.base import (
     Tree,
     masked_mean,
 )
-from lnl_jax.bounds import NonNegative, Positive
+from lnl_jax.bounds import Count, NonNegative, Positive, Share
 from lnl_jax.methods.supervised import GCEConfig, gce_loss, plan_all_rows, supervised
+from lnl_jax.posterior.features import sum_by
+from lnl_jax.posterior.transition import noise_matrix
 
 SUBSETS = ("clean", "relabel", "open")
 
@@ -36,6 +40,11 @@ class AutoConfig:
     mixup_alpha: Positive = 1.0
     sharpening: Positive = 0.5
     balance: NonNegative = 0.5  # 0 predicts by the classes' own shares, and 1 as if they were equal
+    refine_from: Share = 1 / 6  # of the epochs: from here on the net's own predictions make the targets; 1 never
+    fewest_to_refine: Count = 10_000  # rows; a smaller set is memorised, and the cross-fitted targets stay better
+    refining_mixup_alpha: Positive = 0.2
+    refining_sharpness: Positive = 1.2  # multiplies the logits, which mixup leaves too flat
+    label_weight: Positive = 2.0  # multiplies the odds of a given label, which cross-fitting understates in heavy noise
 
 
 def beliefs(truth: np.ndarray, labels: np.ndarray) -> Memory:
@@ -45,13 +54,34 @@ def beliefs(truth: np.ndarray, labels: np.ndarray) -> Memory:
     return {"targets": truth[:, :-1], "subsets": np.stack(subsets), "shares": truth[:, :-1].mean(0)}
 
 
+def noise_model(targets: np.ndarray, labels: np.ndarray) -> Memory:
+    """P(label | true class), and the class shares to hold predictions to.
+
+    In heavy noise the posterior starves some classes, so the shares lean on the labels' as far as labels are wrong.
+    """
+    classes = targets.shape[1]
+    given = (np.bincount(labels, minlength=classes) + 0.5) / (len(labels) + classes / 2)
+    matrix = noise_matrix(sum_by(labels, classes, targets).T, given)
+    wrong = 1 - np.diag(matrix).mean()
+    shares = (1 - wrong) * targets.mean(0) + wrong * given
+    return {"noise_matrix": matrix.astype(np.float32), "shares": shares.astype(np.float32)}
+
+
+def refined(memory: Memory, logits: np.ndarray, labels: np.ndarray, config: AutoConfig) -> np.ndarray:
+    """Bayes' rule again, with the net's prediction for the linear heads'. Each row keeps its chance of no class."""
+    looks = softmax(config.refining_sharpness * logits, 1)
+    likelihood = memory["noise_matrix"] * (1 + (config.label_weight - 1) * np.eye(logits.shape[1], dtype=np.float32))
+    joint = looks * (memory["shares"] / (looks.mean(0) + 1e-12)) * likelihood.T[labels] + 1e-30
+    return joint * (memory["targets"].sum(1, keepdims=True) / joint.sum(1, keepdims=True))
+
+
 def auto(budget: Budget, config: AutoConfig = AutoConfig(), warmup: GCEConfig = GCEConfig()) -> Recipe:
     """Embeddings and pretrained backbones need no warm-up. A network from scratch first learns a representation."""
     every_row = plan_all_rows(1)
 
     def init(labels: Labels) -> Memory:
         blank = np.zeros((len(labels.given), labels.classes + 1), np.float32)
-        return beliefs(blank, np.asarray(labels.given))
+        return beliefs(blank, np.asarray(labels.given)) | {"noise_matrix": np.zeros((labels.classes,) * 2, np.float32)}
 
     def judge(key: Array, memory: Memory, sweep: Sweep, labels: Labels) -> Plan:
         plan = every_row(key, memory, sweep, labels)
@@ -67,12 +97,27 @@ def auto(budget: Budget, config: AutoConfig = AutoConfig(), warmup: GCEConfig = 
         )
         return plan._replace(memory=beliefs(found.truth, given))
 
-    def loss(key: Array, params: Tree, memory: Memory, batch: dict[str, Rows], context: Context) -> tuple[Array, Aux]:
+    def refine(key: Array, memory: Memory, sweep: Sweep, labels: Labels) -> Plan:
+        if len(labels.given) < config.fewest_to_refine:
+            return every_row(key, memory, sweep, labels)
+        known, given = jax.device_get(memory), np.asarray(labels.given)
+        # Estimated once: from the net's own targets, it would drift towards no noise as the net memorises labels.
+        model = {} if known["noise_matrix"].any() else noise_model(known["targets"], given)
+        targets = refined(known | model, sweep["logits"][0], given, config)
+        targets = np.where(np.asarray(labels.verified)[:, None], known["targets"], targets)
+        return every_row(key, memory, sweep, labels)._replace(memory=model | {"targets": targets})
+
+    def loss(
+        key: Array, params: Tree, memory: Memory, batch: dict[str, Rows], context: Context, *, refining: bool
+    ) -> tuple[Array, Aux]:
         rows = batch["all"]
         # A row's targets sum to its chance of having a class, so rows of no class carry no weight.
         targets = memory["targets"][rows.indices]
-        targets = targets.sum(1, keepdims=True) * mixmatch.sharpen(targets, config.sharpening)
-        inputs, targets = mixmatch.mixup(key, rows.views[0], targets, rows.valid, alpha=config.mixup_alpha)
+        refining = refining and len(memory["targets"]) >= config.fewest_to_refine
+        if not refining:
+            targets = targets.sum(1, keepdims=True) * mixmatch.sharpen(targets, config.sharpening)
+        alpha = config.refining_mixup_alpha if refining else config.mixup_alpha
+        inputs, targets = mixmatch.mixup(key, rows.views[0], targets, rows.valid, alpha=alpha)
         outputs = context.forward(params, 0, inputs)
         logits = outputs.logits + config.balance * jnp.log(memory["shares"] + 1e-9)
         return masked_mean(losses.cross_entropy(logits, targets), rows.valid), Aux((outputs.stats,), {}, {})
@@ -81,11 +126,21 @@ def auto(budget: Budget, config: AutoConfig = AutoConfig(), warmup: GCEConfig = 
         return dict(zip(SUBSETS, memory["subsets"][:, None], strict=True))
 
     streams = {"all": Stream(("weak",))}
-    first = Method(Layout(streams, sweep=frozenset({"representation"}), host_plan=True), judge, loss, init, selections)
+    steady = Method(Layout(streams), every_row, partial(loss, refining=False), init, selections)
+    first = steady._replace(layout=Layout(streams, sweep=frozenset({"representation"}), host_plan=True), plan=judge)
+    last = Method(
+        Layout(streams, sweep=frozenset({"logits"}), host_plan=True),
+        refine,
+        partial(loss, refining=True),
+        init,
+        selections,
+    )
     warm = budget.warmup if budget.from_scratch and budget.epochs > 1 else 0
+    fixed = max(1, round(config.refine_from * (budget.epochs - warm)))
     phases = (
         Phase("warm-up", supervised(gce_loss(warmup, budget)), warm),
         Phase("main", first, 1),
-        Phase("main", Method(Layout(streams), every_row, loss, init, selections), budget.epochs - warm - 1),
+        Phase("main", steady, fixed - 1),
+        Phase("main", last, budget.epochs - warm - fixed),
     )
     return tuple(phase for phase in phases if phase.epochs)

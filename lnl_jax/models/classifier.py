@@ -17,9 +17,15 @@ from lnl_jax.models import weights
 from lnl_jax.models.dinov2 import Dinov2
 from lnl_jax.models.layers import batch_norm, dense
 from lnl_jax.models.plain import CNN4, CNN7, MLP, VGG19
-from lnl_jax.models.resnet import PreActResNet18
+from lnl_jax.models.resnet import PreActResNet18, ResNet
 
-CONVOLUTIONAL = {"cnn4": CNN4, "cnn7": CNN7, "preact_resnet18": PreActResNet18, "vgg19_bn": VGG19}
+CONVOLUTIONAL = {
+    "cnn4": CNN4(),
+    "cnn7": CNN7(),
+    "preact_resnet18": PreActResNet18(),
+    "cifar_resnet18": ResNet(small_stem=True),
+    "vgg19_bn": VGG19(),
+}
 FROM_SCRATCH = ("mlp", *CONVOLUTIONAL)
 
 
@@ -67,7 +73,7 @@ def build_model(config: ModelConfig, classes: int, recipe: Recipe = ()) -> Class
         require_known("model", config.name, [*FROM_SCRATCH, *weights.HUB])
     folder = None
     if config.name in FROM_SCRATCH:
-        backbone = MLP(config.width, config.depth) if config.name == "mlp" else CONVOLUTIONAL[config.name]()
+        backbone = MLP(config.width, config.depth) if config.name == "mlp" else CONVOLUTIONAL[config.name]
     else:
         folder = weights.locate(config.name)
         backbone = weights.architecture(folder)

@@ -12,11 +12,13 @@ class ResNet(nn.Module):
     """The ImageNet ResNet-18 or -50. Layers carry timm's names, so that its weights load by name."""
 
     depth: int = 18
+    small_stem: bool = False  # for CIFAR: one 3 by 3 convolution, which keeps the resolution
 
     @nn.compact
     def __call__(self, images: Array, train: bool) -> Array:
-        x = nn.relu(batch_norm(conv(standardize(images), 64, 7, 2, "conv1"), train, "bn1"))
-        x = nn.max_pool(x, (3, 3), (2, 2), padding=((1, 1), (1, 1)))
+        stem = (3, 1) if self.small_stem else (7, 2)
+        x = nn.relu(batch_norm(conv(standardize(images), 64, *stem, "conv1"), train, "bn1"))
+        x = x if self.small_stem else nn.max_pool(x, (3, 3), (2, 2), padding=((1, 1), (1, 1)))
         for stage, (width, blocks) in enumerate(
             zip(WIDTHS, {18: (2, 2, 2, 2), 50: (3, 4, 6, 3)}[self.depth], strict=True)
         ):

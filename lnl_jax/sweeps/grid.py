@@ -20,6 +20,7 @@ from lnl_jax.sweeps.results import ERROR_LOG, FORMAT, SETTINGS, run_folder
 
 # What all rows of a table must share, for it to compare methods and nothing else.
 SHARED_KEYS = re.compile(r"(noise\..*|data\.(?!verified).*|seed|name|image_size|augment\.crop)")
+RUNS_BETWEEN_UNLOADS = 8
 
 
 class Entry(NamedTuple):
@@ -116,7 +117,7 @@ def sweep(
         _hold_to(folder / name / f"seed{seed}.json", "data", loaded.fingerprint, "that folder's runs had other data")
         return loaded
 
-    failed, runs = [], runs[part[0] - 1 :: part[1]]
+    failed, started, runs = [], 0, runs[part[0] - 1 :: part[1]]
     for number, (row, config) in enumerate(runs, 1):
         loaded, start = benchmark(config.name, config.seed), time.monotonic()
         place = run_folder(folder, config.name, row.label, config.seed)
@@ -133,7 +134,9 @@ def sweep(
             failed.append(place)
             outcome = f"failed: {str(error).partition(chr(10))[0]}"
         # JAX keeps every program loaded, and after some forty runs on a CPU the process could map no more.
-        jax.clear_caches()
-        gc.collect()
+        started += 1
+        if started % RUNS_BETWEEN_UNLOADS == 0:
+            jax.clear_caches()
+            gc.collect()
         print(f"[{number}/{len(runs)}] {row.label} on {config.name}, seed {config.seed}: {outcome}", file=sys.stderr)
     return failed
