@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import jax
@@ -165,6 +165,10 @@ def fit(
     test_feed = Feed(test.inputs, feed) if test else None
     tester = run.compiler.compiled(inference.predict_step(model, ["logits"], source.inputs.shape[1:], augmentation))
     clock = run.compiler.clock
+
+    def progress(start: float, span: float, done: float) -> None:
+        on_step(start + span * done)
+
     for epoch, now in list(enumerate(_schedule(recipe, train)))[state.epoch :]:
         method, layout = now.phase.method, now.phase.method.layout
         if epoch and not now.number:
@@ -178,7 +182,7 @@ def fit(
         planned, calls = clock(), []
         turns = [[net] for net in range(layout.nets)] if layout.turns else [list(range(layout.nets))]
         for turn, numbers in enumerate(turns):
-            calls += run.train(now, plan, numbers, epoch, lambda done: on_step(epoch + (turn + done) / len(turns)))  # noqa: B023
+            calls += run.train(now, plan, numbers, epoch, partial(progress, epoch + turn / len(turns), 1 / len(turns)))
         ended = clock()
 
         by_step = jax.tree.map(lambda *each: np.concatenate(each), *jax.device_get(calls))

@@ -1,4 +1,4 @@
-"""Named runs: the tables of both papers, CIFAR with human labels, each method's own protocol, and one that needs no download."""
+"""Named runs: both papers' tables, CIFAR with human labels, each method's own protocol, and a small demo."""
 
 from dataclasses import replace
 from pathlib import Path

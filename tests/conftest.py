@@ -1,5 +1,7 @@
+import gc
 import json
 import os
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -18,6 +20,7 @@ def private_caches(tmp_path_factory):
     shared = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LNL_CACHE", str(root / "embeddings"))
+        patch.setenv("LNL_PRECISION", "float32")
         for name, value in (
             ("compilation_cache_dir", str(shared / "jax")),
             ("persistent_cache_min_compile_time_secs", 0.1),
@@ -26,6 +29,15 @@ def private_caches(tmp_path_factory):
             patch.setenv(f"JAX_{name.upper()}", str(value))
             jax.config.update(f"jax_{name}", value)
         yield
+
+
+@pytest.fixture(autouse=True)
+def unloaded_programs():
+    """JAX keeps every program mapped, and Linux allows a process 65,530 maps."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 35_000:
+        jax.clear_caches()
+        gc.collect()
 
 
 @pytest.fixture(scope="session")

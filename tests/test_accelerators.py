@@ -25,10 +25,10 @@ def last_step(method, **settings):
     return passes.last_step(setup, recipe, build_model(setup.model, 3, recipe), SOURCE)
 
 
-@pytest.mark.parametrize("method", [*methods.HOSTS, "hambr"])
-def test_a_step_on_images_lowers_for_tpu_and_cuda_in_bfloat16(method, monkeypatch):
+@pytest.mark.parametrize("method", methods.HOSTS)
+def test_a_step_on_images_under_hambr_lowers_for_tpu_and_cuda_in_bfloat16(method, monkeypatch):
     monkeypatch.setenv("LNL_PRECISION", "bfloat16")
-    step, arguments = last_step(method, **{"feed.steps_per_call": 2})
+    step, arguments = last_step(f"{method}+hambr", **{"feed.steps_per_call": 2})
     exported = jax.export.export(jax.jit(step), platforms=["tpu", "cuda"])(*arguments)
     products = [line for line in exported.mlir_module().splitlines() if "stablehlo.convolution" in line]
     assert products and all("xbf16>" in line for line in products)

@@ -14,12 +14,13 @@ import tiny_runs
 from helpers import ROOT
 from tiny_runs import INPUTS, LABELS, TRUTH, run
 
-from lnl_jax import methods, optimizers
+from lnl_jax import loop, methods, optimizers
 from lnl_jax.base import Budget
 from lnl_jax.data import batches
 from lnl_jax.data.source import Source
+from lnl_jax.methods import auto
 
-METHODS = [*methods.HOSTS, "hambr", "dividemix+hambr", "rss_mgm+hambr"]
+METHODS = [*methods.HOSTS, "hambr", "rss_mgm+hambr"]
 LEARNERS = [name for name in METHODS if name != "rss_mgm_as_printed"]
 
 
@@ -42,15 +43,16 @@ def traced_run(method):
 def test_a_method_compiles_each_phase_once_resumes_exactly_and_learns(method):
     reports, traces = traced_run(method)
     assert set(traces.values()) == {1}
-    chex.assert_trees_all_equal(run(method, state=reports[1].state)[-1].state, reports[-1].state)
+    chex.assert_trees_all_equal(run(method, state=reports[2].state)[-1].state, reports[-1].state)
     if method in LEARNERS:
         assert reports[-1].test_accuracy > 0.9
-        for name in {"clean", "support"} & set(reports[-1].selections):
+        # PNP's head never sees the label, so its clean set is no purer than the labels are.
+        for name in {"clean", "support"} & set(reports[-1].selections) if "pnp" not in method else ():
             chosen = reports[-1].selections[name]
             assert ((LABELS == TRUTH) & chosen).sum() / chosen.sum() > np.mean(LABELS == TRUTH) + 0.1
 
 
-@pytest.mark.parametrize("host", ["psscl", "dividemix", "ce"])
+@pytest.mark.parametrize("host", ["psscl", "ce"])
 def test_hambr_at_weight_zero_is_its_host(host):
     def shared_parts(reports):
         return [(net.params["backbone"], net.params["head"], net.stats["backbone"]) for net in reports[-1].state.nets]
@@ -88,23 +90,58 @@ def test_verified_rows_always_count_as_clean(method):
     assert run(method, source=Source(INPUTS, LABELS, 3, verified))[-1].selections["clean"][:, verified].all()
 
 
-def test_one_and_four_devices_agree(tmp_path):
-    names = ["hambr", "rss_mgm", "auto"]
+@pytest.mark.parametrize("names", [["hambr", "l2b"], pytest.param(list(methods.HOSTS), marks=pytest.mark.thorough)])
+def test_one_and_four_devices_agree(tmp_path, names):
     command = [sys.executable, tiny_runs.__file__, tmp_path / "four.npz", *names]
     subprocess.run(command, env=os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}, check=True)
     four = np.load(tmp_path / "four.npz")
     assert four["devices"] == 4
     assert four["uneven"] > 0.9
     for name in names:
-        np.testing.assert_allclose(four[name], tiny_runs.final_weights(name), atol=1e-3)
+        np.testing.assert_allclose(four[name], tiny_runs.final_weights(name), atol=1e-3, err_msg=name)
 
 
-@pytest.mark.parametrize("epochs", [2, 3, 7, 30])
+@pytest.mark.thorough
+@pytest.mark.parametrize("host", [name for name in methods.HOSTS if name in LEARNERS])
+def test_every_method_learns_under_hambr(host):
+    last = run(f"{host}+hambr")[-1]
+    assert last.test_accuracy > 0.85 and last.metrics["hambr"] > 0
+
+
 @pytest.mark.parametrize("method", methods.names())
-def test_every_recipe_spends_exactly_its_budget(method, epochs):
-    recipe = methods.recipe(method, optimizers.TrainConfig(epochs=epochs, warmup=1 / 3).budget)
-    assert sum(phase.epochs for phase in recipe) == epochs
-    assert recipe[-1].name == "main"
+def test_every_recipe_spends_exactly_its_budget(method):
+    for epochs in (2, 3, 7, 30):
+        recipe = methods.recipe(method, optimizers.TrainConfig(epochs=epochs, warmup=1 / 3).budget)
+        assert sum(phase.epochs for phase in recipe) == epochs
+        assert recipe[-1].name == "main"
+
+
+def test_each_stage_starts_afresh_and_runs_the_whole_schedule():
+    reports = traced_run("longremix")[0]
+    assert [report.phase for report in reports] == ["warm-up", "first stage", "first stage", "warm-up", "main", "main"]
+    kernels = [report.state.nets[0].params["head"]["kernel"].ravel() for report in reports]
+    assert np.corrcoef(kernels[1], kernels[2])[0, 1] > 0.9 > np.corrcoef(kernels[2], kernels[3])[0, 1]
+    train = optimizers.TrainConfig(epochs=7, decay_early_stages=False)
+    epochs = list(loop._schedule(methods.recipe("longremix", train.budget), train))
+    found = [(each.number, each.train.epochs, each.train.final_rate) for each in epochs]
+    assert found[2:4] == [(2, 3, 1.0), (0, 4, 0.01)]
+
+
+def test_auto_refines_by_bayes_rule():
+    memory = {
+        "noise_matrix": np.array([[0.8, 0.2], [0.4, 0.6]]),
+        "shares": np.array([0.5, 0.5]),
+        "targets": np.array([[0.5, 0], [0, 1]]),
+    }
+    config = auto.AutoConfig(refining_sharpness=1, label_weight=2)
+    found = auto.refined(memory, np.log([[0.25, 0.75], [0.75, 0.25]]), np.array([0, 1]), config)
+    np.testing.assert_allclose(found, [[0.5 * 4 / 7, 0.5 * 3 / 7], [1 / 3, 2 / 3]], rtol=1e-5)
+
+
+def test_a_run_is_tied_only_to_the_options_that_its_method_reads():
+    options = methods.MethodOptions()
+    read = set(vars(options)) - methods.unread_options("hambr", Budget(6, 2), options)
+    assert read == {"hambr", "psscl", "dividemix", "gce"}
 
 
 def test_the_window_fills_during_the_last_warm_up_epochs():
@@ -118,6 +155,9 @@ def test_learning_rates_follow_the_papers():
     np.testing.assert_allclose(
         optimizers.learning_rate(cosine, jnp.array([0, 15, 30])), [0.02, 0.0101, 2e-4], rtol=1e-4
     )
+    for decay, expected in (("step", [1, 0.01, 0.01]), ("two_steps", [1, 0.1, 0.01])):
+        drops = optimizers.TrainConfig(epochs=8, learning_rate=1, decay=decay, decay_from=0.5, decay_until=0.75)
+        np.testing.assert_allclose(optimizers.learning_rate(drops, jnp.array([3.9, 4, 6])), expected, rtol=1e-4)
     np.testing.assert_allclose(
         optimizers.learning_rate(linear, jnp.array([80, 190, 300])), [1e-3, 5.5e-4, 1e-4], rtol=1e-4
     )

@@ -20,6 +20,8 @@ SETTINGS = {
     "train.learning_rate": 0.05,
     "hambr.sampler.chains": 4,
     "cleannet.width": 16,
+    "cleannet.steps": 60,
+    "auto.fewest_to_refine": 1,
 }
 INPUTS, TRUTH = blobs([33, 33, 31], features=8)
 LABELS = flipped(TRUTH, 4)

@@ -48,9 +48,8 @@ def _list_configs() -> None:
             noise = f"{config.noise.kind} labels" if config.noise.kind in HUMAN_KINDS else "real noise"
         found = published.figure(name, config.method)
         claim = f"published {found.accuracy:g} in {found.source}" if found else ""
-        print(
-            f"{name:34} {config.method:15} {config.model.name:15} {config.train.epochs:3} epochs  {noise:38} {claim}".rstrip()
-        )
+        training = f"{config.method:15} {config.model.name:15} {config.train.epochs:3} epochs"
+        print(f"{name:34} {training}  {noise:38} {claim}".rstrip())
     print("\nmethods:", ", ".join([*methods.HOSTS, *methods.ALIASES]), "and any HOST+hambr")
 
 

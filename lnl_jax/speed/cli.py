@@ -79,23 +79,23 @@ class _Parts:
         for name, method in (("cifar80no_sym50", "rss_mgm"), ("cifar100_asym40", "hambr")):
             found[method] = each = _apart(ours.epoch, name, {}, rows, epochs, True)
             times = f"{each['seconds']:.1f} s, its passes alone {each['alone']:.1f} s"
-            yield f"{method}, {rows:,} rows: {times}: {each['seconds'] / each['alone']:.2f} times; {_share_of_peak(each)}"
+            ratio = each["seconds"] / each["alone"]
+            yield f"{method}, {rows:,} rows: {times}: {ratio:.2f} times; {_share_of_peak(each)}"
         host = _apart(ours.epoch, "cifar100_asym40", {"method": "psscl"}, rows, epochs, False)
         sampling = (found["hambr"]["seconds_planning"] - host["seconds_planning"]) / found["hambr"]["seconds"]
         yield f"hambr's banks and chains: {sampling:.2%} of its epoch"
-        for share in (0.5, 0.125):
-            step = _apart(ours.epoch, "cifar100_asym40", {"hambr.share": share}, rows, epochs, False)[
-                "seconds_per_step"
-            ]
-            ratio = step / host["seconds_per_step"]
-            yield f"a hambr step at hambr.share={share}: {step:.4g} s, psscl's {host['seconds_per_step']:.4g} s: {ratio:.3f} times"
+        cheaper = _apart(ours.epoch, "cifar100_asym40", {"hambr.share": 0.125}, rows, epochs, False)
+        for share, each in ((0.5, found["hambr"]), (0.125, cheaper)):
+            step, hosts = each["seconds_per_step"], host["seconds_per_step"]
+            yield f"a hambr step at hambr.share={share}: {step:.4g} s, psscl's {hosts:.4g} s: {step / hosts:.3f} times"
 
     def embedding(self) -> Iterator[str]:
         count, folder, backbone = self._rows(512, 10_000), self.scratch / "photos", weights.locate("dinov2-small")
         inputs.write_jpegs(folder, count, (512, 384))
         for precision in ("float32", "bfloat16"):
             seconds = _apart(ours.embedding, backbone, folder, precision, self.scratch / precision)
-            yield f"{count:,} JPEGs in {precision}: {self._beside(seconds, 'time_dinov2.py', backbone, folder, precision)}"
+            beside = self._beside(seconds, "time_dinov2.py", backbone, folder, precision)
+            yield f"{count:,} JPEGs in {precision}: {beside}"
 
     def start(self) -> Iterator[str]:
         cache = self.scratch / "cache"
@@ -117,14 +117,15 @@ class _Parts:
         inputs.write_jpegs(large, count, (512, 384), distinct=1000)
         found = _apart(ours.streaming, large, count, side, "resnet50")
         waiting = found["seconds_waiting"] / found["seconds"]
-        yield f"{count:,} photographs through ResNet-50 at {side} pixels: {found['seconds']:.1f} s, {waiting:.1%} waiting"
+        yield f"{count:,} photographs through ResNet-50 at {side} pixels: steps wait {waiting:.1%} of the time"
 
     def scaling(self) -> Iterator[str]:
         for name in ("cifar100_asym40", "cifar80no_sym50", "food101", "web_bird"):
             found = _apart(ours.traffic, name)
             chips = found["flops"] / (CHIP_FLOPS * CHIP_SHARE) * CHIP_BANDWIDTH / found["gathered"]
             sizes = f"{found['gathered'] / 1e6:.2f} MB gathered, {found['gradient'] / 1e6:.0f} MB of gradient"
-            yield f"{name}: {found['flops'] / 1e9:,.0f} GFLOP a step, {sizes}; gathering equals computing at {chips:,.0f} chips"
+            limit = f"gathering takes as long as computing at {chips:,.0f} chips"
+            yield f"{name}: {found['flops'] / 1e9:,.0f} GFLOP a step, {sizes}; {limit}"
 
 
 PARTS = ("dividemix", "overhead", "embedding", "start", "streaming", "scaling")

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from lnl_jax import published
 from lnl_jax.experiment.run import Measure
+from lnl_jax.outliers import RIVALS
 from lnl_jax.studies import measures, reports
 from lnl_jax.sweeps.results import Cell
 
@@ -34,10 +35,11 @@ def _over(baseline: str, entries: list[str]) -> dict[str, str]:
 SAMPLERS = [
     "psscl",  # no outlier loss
     "hambr",
-    *_variants("hambr", "hambr.sampler.", **{kind: f"kind={kind}" for kind in ("gaussian", "mixup", "perturbation", "midpoint", "uniform")}),
-    *_variants("hambr", "hambr.sampler.", ascend="force=ascend", printed_temperature="temperature=1", nearest_pairs="pairs=nearest"),
-    *_variants("hambr", "hambr.", weight1="weight=1", uniform_weight1="weight=1 sampler.kind=uniform", small_pass="share=0.125"),
-]  # fmt: skip
+    *_variants("hambr", "hambr.sampler.", **{kind: f"kind={kind}" for kind in (*RIVALS, "midpoint", "uniform")}),
+    *_variants("hambr", "hambr.sampler.", ascend="force=ascend", printed_temperature="temperature=1"),
+    *_variants("hambr", "hambr.", nearest_pairs="sampler.pairs=nearest", small_pass="share=0.125"),
+    *_variants("hambr", "hambr.", weight1="weight=1", uniform_weight1="weight=1 sampler.kind=uniform"),
+]
 ROUNDS = _variants("hambr", "hambr.sampler.", **{f"rounds{count}": f"rounds={count}" for count in (3, 4, 6, 7)})
 ABLATIONS = [
     "rss_mgm",
@@ -63,7 +65,7 @@ def studies(outside: Mapping[str, str]) -> dict[str, Study]:
     scores = f"ood-{hashlib.sha256(str(dict(outside)).encode()).hexdigest()[:6]}"
     return {
         "ood": Study(
-            [name for name in published.TABLES["hambr2"].rows],
+            list(published.TABLES["hambr2"].rows),
             [name for name in CIFAR10 if name != "cifar10_sym90"],
             lambda cells: reports.detection(cells, scores),
             TEN_CLASSES,

@@ -1,6 +1,7 @@
 """From a study's runs to its tables and figures."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,9 +41,8 @@ def detection(cells: Sequence[Cell], file: str) -> Report:
         return [{kind: np.mean([each[kind][metric] for each in sets]) for kind in SCORES} for sets in runs]
 
     for metric, title in METRICS.items():
-        yield _by_key(
-            f"{title}, in percent, averaged over the outside sets.", cells, SCORES, lambda cell: means(cell, metric)
-        )
+        caption = f"{title}, in percent, averaged over the outside sets."
+        yield _by_key(caption, cells, SCORES, partial(means, metric=metric))
     runs = [run["sets"] for cell in cells for run in cell.read(file)]
     rows = [
         [name, *(summary([run[name][kind]["auroc"] for run in runs]) for kind in SCORES)] for name in (runs or [{}])[0]
