@@ -57,7 +57,7 @@ def draws(rng_seed: tuple[int, ...], layout: Layout, plan: Plan, net: int, batch
         name: Draw(
             *batches.index_table(
                 np.random.default_rng([*rng_seed, net, *name.encode()]),
-                plan.pools[name][net],
+                np.asarray(plan.pools[name])[net],
                 count=length if name == lead else steps * size,
                 steps=steps,
                 size=size,

@@ -30,7 +30,7 @@ def _from_scratch(base: RunConfig, epochs: int, warmup: int | None = None, **tra
 
 
 def _dividemix(base: RunConfig, stages: int = 1) -> Changes:
-    drop = {"decay": "step", "decay_from": 0.5, "final_rate": 0.1, "decay_early_stages": False}
+    drop: Changes = {"decay": "step", "decay_from": 0.5, "final_rate": 0.1, "decay_early_stages": False}
     return _from_scratch(base, 300 * stages, **drop) | {"dividemix.loss_window": 5 if base.noise.rate == 0.9 else 1}
 
 

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from lnl_jax import optimizers, parallel
-from lnl_jax.base import ClassCount, Labels, Memory, Recipe, subkey
+from lnl_jax.base import ClassCount, Labels, Memory, Recipe, Tree, subkey
 from lnl_jax.data.source import Source
 from lnl_jax.models import Classifier, initialize
 from lnl_jax.step import Net
@@ -23,8 +23,8 @@ class State(NamedTuple):
 def labels_of(source: Source) -> Labels:
     verified = np.zeros(len(source), bool) if source.verified is None else source.verified
     refuted = np.full(len(source), -1) if source.refuted is None else source.refuted
-    arrays = parallel.replicate((source.labels.astype(np.int32), verified, refuted.astype(np.int32)))
-    return Labels(*arrays[:2], ClassCount(source.classes), arrays[2])
+    arrays: list[Tree] = [source.labels.astype(np.int32), verified, refuted.astype(np.int32)]
+    return parallel.replicate(Labels(arrays[0], arrays[1], ClassCount(source.classes), arrays[2]))
 
 
 def fresh_nets(

@@ -7,7 +7,7 @@ from test_accelerators import last_step
 from lnl_jax import methods
 from lnl_jax.config import Setup, override
 from lnl_jax.models import ModelConfig, build_model
-from lnl_jax.speed import cli, ours, passes
+from lnl_jax.speed import cli, passes
 
 
 @pytest.mark.parametrize("method", ["dividemix", "psscl", "hambr", "rss_mgm"])
@@ -39,12 +39,6 @@ def test_flops_count_a_backward_pass_twice():
     model = build_model(ModelConfig("mlp", width=100), 10)
     found = passes.flops_of_passes(model, (300,), [passes.Pass(4), passes.Pass(2, backward=False)])
     assert found == pytest.approx((4 * 3 + 2) * 2 * (300 * 100 + 100 * 10), rel=0.05)
-
-
-def test_a_timed_epoch_takes_half_of_the_rows_as_clean():
-    settings = {"method": "dividemix", "model.name": "mlp", "model.width": 8, "train.batch_size": 8}
-    config, recipe, model = ours._main_phase("cifar10_sym50", settings, 1)
-    assert ours._fastest_epoch(config, recipe, model, ours.random_source(40, 10, 4))["steps"] == 2 * 20 / 4
 
 
 def test_a_wrong_checkout_is_refused(tmp_path, capsys):

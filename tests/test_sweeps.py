@@ -97,8 +97,10 @@ def test_every_study_names_real_methods_and_settings():
             assert methods.recipe(config.method, config.train.budget, config)
 
 
-def test_studies_measure_a_run_and_write_their_reports(tmp_path, flags):
-    one = [*flags, "--only", "psscl", "--seeds", "0"]
+def test_studies_measure_a_run_and_write_their_reports(tmp_path, flags, monkeypatch):
+    cheap = lambda outside: {name: each._replace(entries=["ce"]) for name, each in studies(outside).items()}  # noqa: E731
+    monkeypatch.setattr(study_cli, "studies", cheap)
+    one = [*flags, "--seeds", "0"]
     assert study_cli.main(["ood", *one, "--outside", str(tmp_path / "far.npz")]) == 0
     (scores,) = (tmp_path / "out").rglob("ood-*.json")
     assert min(each["auroc"] for each in json.loads(scores.read_text())["sets"]["far"].values()) > 0.6

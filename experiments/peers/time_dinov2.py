@@ -14,7 +14,7 @@ from transformers import AutoModel
 
 def decode(paths: list[Path]) -> torch.Tensor:
     squares = [ImageOps.fit(Image.open(path).convert("RGB"), (224, 224), Image.Resampling.BICUBIC) for path in paths]
-    return torch.from_numpy(np.stack(squares))
+    return torch.from_numpy(np.array(squares))
 
 
 def embed(weights: str, paths: list[Path], dtype: torch.dtype, device: str) -> torch.Tensor:

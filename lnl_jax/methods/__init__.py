@@ -35,7 +35,7 @@ HOSTS: dict[str, Callable[[Budget, MethodOptions], Recipe]] = {
     "rss_mgm": lambda budget, options: rss_mgm.rss_mgm(budget, options.rss_mgm),
     "rss_mgm_as_printed": lambda budget, options: rss_mgm.rss_mgm(
         budget, replace(options.rss_mgm, **rss_mgm.AS_PRINTED)
-    ),  # type: ignore[arg-type]
+    ),
     "dividemix": lambda budget, options: dividemix.dividemix(budget, options.dividemix),
     "psscl": lambda budget, options: dividemix.psscl(budget, options.psscl, options.dividemix, options.gce),
     "unicon": lambda budget, options: unicon.unicon(budget, options.unicon, options.dividemix),

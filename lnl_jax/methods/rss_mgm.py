@@ -1,7 +1,7 @@
 """RSS-MGM: robust sample selection and a margin-guided split of the rest, within each batch."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -45,7 +45,7 @@ class RSSMGMConfig:
 
 
 # Collapses to chance: it is here to show that.
-AS_PRINTED = {
+AS_PRINTED: dict[str, Any] = {
     "smoothing": 0.1,
     "js_label": "one_hot",
     "margin_of": "given_label",

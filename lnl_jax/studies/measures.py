@@ -45,11 +45,12 @@ def _scorer(data: Benchmark, run: Run, train: Outputs) -> Callable[[Outputs], Ou
     space = sphere.normalize(jnp.asarray(train["space"]))
     bank = outliers.class_bank(space, labels, jnp.ones(len(labels)), slots, classes=classes, size=size)
     references = space * trusted[:, None] if trusted.any() else space
+    k = int(np.clip(trusted.sum() // (2 * classes), 1, 50))  # more would reach into other classes
 
     def score(rows: Outputs) -> Outputs:
         logits = jnp.asarray(rows["logits"])
         by_logits = ood.softmax_score(logits), ood.energy_score(logits)
-        by_space = ood.knn_score(rows["space"], references), ood.potential_score(rows["space"], bank)
+        by_space = ood.knn_score(rows["space"], references, k=k), ood.potential_score(rows["space"], bank)
         return dict(zip(SCORES, map(np.asarray, by_logits + by_space), strict=True))
 
     return score

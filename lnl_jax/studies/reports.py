@@ -84,7 +84,8 @@ def geometry(cells: Sequence[Cell]) -> Report:
         spectra.legend()
         panel = figure.add_subplot(1, len(shown) + 1, place, title=label, xticks=[], yticks=[])
         for run in (run for run in runs if "map" in run):
-            panel.scatter(*np.transpose(run["map"]), c=run["labels"], cmap="tab10", s=4)
+            across, up = np.transpose(run["map"])
+            panel.scatter(across, up, c=run["labels"], cmap="tab10", s=4)
     yield figure
 
 
