@@ -1,6 +1,7 @@
 """Learning with noisy labels in JAX. `audit`, `train` and `predict` work on your own data."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 from lnl_jax.errors import DataWarning, InputError
@@ -12,6 +13,9 @@ if TYPE_CHECKING:
     from lnl_jax.training import train
 
 __all__ = ["Columns", "DataWarning", "InputError", "audit", "predict", "train"]
+
+# Read once, when Orbax is imported. Otherwise gs:// paths would load TensorFlow, which claims the accelerator.
+os.environ.setdefault("EPATH_USE_TF", "0")
 
 # Loaded on first use: Flax and Orbax take seconds to import, and an audit of embeddings needs neither.
 _HOMES = {"audit": "auditing", "train": "training", "predict": "prediction", "Columns": "data.readers"}

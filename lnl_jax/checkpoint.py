@@ -82,7 +82,7 @@ def check_free(folder: Path) -> None:
 def _claim(folder: Path, identity: dict[str, Any], held: ExitStack) -> None:
     check_free(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    if isinstance(folder, Path):  # a bucket has no locks
+    if not files.in_bucket(folder):  # a bucket has no locks
         try:
             held.enter_context(FileLock(folder / ".lock").acquire(blocking=False))
         except Timeout:
@@ -90,6 +90,8 @@ def _claim(folder: Path, identity: dict[str, Any], held: ExitStack) -> None:
     if not (folder / IDENTITY).exists():
         files.write_json(folder / IDENTITY, {"format": FORMAT, "identity": identity})
     _check_identity(folder, identity)
+    if files.in_bucket(folder):  # an empty folder vanishes there, as it would when Orbax clears a first, broken save
+        (folder / "checkpoints" / ".keep").write_text("")
 
 
 @contextmanager
@@ -110,5 +112,6 @@ def work_folder(folder: Path, identity: dict[str, Any]) -> Iterator[Checkpoints]
             )
             _check_identity(folder, identity)
         options = ocp.CheckpointManagerOptions(max_to_keep=2, cleanup_tmp_directories=True)
-        with ocp.CheckpointManager(folder.resolve() / "checkpoints", options=options) as manager:
+        root = folder if files.in_bucket(folder) else folder.resolve()  # Orbax needs an absolute path
+        with ocp.CheckpointManager(root / "checkpoints", options=options) as manager:
             yield Checkpoints(manager)

@@ -1,7 +1,6 @@
 """Writing results so that an interruption never leaves half a file, and reading versioned ones back."""
 
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,17 +13,22 @@ def location(name: str | Path) -> Path:
     """A local path, or for an address such as gs://bucket/run an object that acts like one."""
     if "://" not in str(name):
         return Path(name)
-    # With TensorFlow installed, epath would load it for this, and it would claim the accelerator.
-    os.environ.setdefault("EPATH_USE_TF", "0")
     from etils import epath
 
     require(str(name).startswith("gs://"), f"{name} is neither a local path nor a gs:// address")
     return cast(Path, epath.Path(name))
 
 
+def in_bucket(path: Path) -> bool:
+    return str(path).startswith("gs://")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a path to write to, which takes the place of `path` once it is whole."""
+    if in_bucket(path):  # an upload appears whole or not at all
+        yield path
+        return
     partial = path.with_name(f".partial-{path.name}")
     try:
         yield partial
