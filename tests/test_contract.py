@@ -138,6 +138,15 @@ def test_auto_refines_by_bayes_rule():
     np.testing.assert_allclose(found, [[0.5 * 4 / 7, 0.5 * 3 / 7], [1 / 3, 2 / 3]], rtol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("wrong", "refining", "expected"),
+    [(0.5, False, [0.72, 0.08]), (0.5, True, [0.6, 0.2]), (0.9, False, [0.144, 0.656]), (0.9, True, [0.576, 0.192])],
+)
+def test_auto_leans_on_labels_and_sure_rows_only_in_heavy_noise(wrong, refining, expected):
+    found = auto.row_targets(jnp.array([[0.6, 0.2]]), jnp.array([1]), wrong, refining, auto.AutoConfig())
+    np.testing.assert_allclose(found, [expected], rtol=1e-5)
+
+
 def test_a_run_is_tied_only_to_the_options_that_its_method_reads():
     options = methods.MethodOptions()
     read = set(vars(options)) - methods.unread_options("hambr", Budget(6, 2), options)

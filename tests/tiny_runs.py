@@ -22,6 +22,7 @@ SETTINGS = {
     "cleannet.width": 16,
     "cleannet.steps": 60,
     "auto.fewest_to_refine": 1,
+    "auto.least_noise_to_refine": 0,
 }
 INPUTS, TRUTH = blobs([33, 33, 31], features=8)
 LABELS = flipped(TRUTH, 4)

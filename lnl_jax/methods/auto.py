@@ -1,7 +1,6 @@
 """Our own recipe: work out each row's true class by cross-fitting, train on that, and let the net improve on it."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -33,6 +32,7 @@ from lnl_jax.posterior.features import sum_by
 from lnl_jax.posterior.transition import noise_matrix
 
 SUBSETS = ("clean", "relabel", "open")
+HEAVY_NOISE = (0.6, 0.8)  # the estimated shares of wrong labels between which `row_targets` changes its ways
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ class AutoConfig:
     balance: NonNegative = 0.5  # 0 predicts by the classes' own shares, and 1 as if they were equal
     refine_from: Share = 1 / 6  # of the epochs: from here on the net's own predictions make the targets; 1 never
     fewest_to_refine: Count = 10_000  # rows; a smaller set is memorised, and the cross-fitted targets stay better
+    least_noise_to_refine: Share = 0.45  # estimated; below it, refining gains on some sets and loses on others
     refining_mixup_alpha: Positive = 0.2
     refining_sharpness: Positive = 1.2  # multiplies the logits, which mixup leaves too flat
     label_weight: Positive = 2.0  # multiplies the odds of a given label, which cross-fitting understates in heavy noise
@@ -51,7 +52,9 @@ def beliefs(truth: np.ndarray, labels: np.ndarray) -> Memory:
     """The memory that `auto` trains from, given the posterior [N, C + 1]."""
     likeliest, classes = truth.argmax(1), truth.shape[1] - 1
     subsets = likeliest == labels, (likeliest != labels) & (likeliest < classes), likeliest == classes
-    return {"targets": truth[:, :-1], "subsets": np.stack(subsets), "shares": truth[:, :-1].mean(0)}
+    targets = truth[:, :-1]
+    wrong = np.float32(1 - targets[np.arange(len(labels)), labels].sum() / targets.sum() if targets.any() else 0)
+    return {"targets": targets, "subsets": np.stack(subsets), "shares": targets.mean(0), "wrong": np.array(wrong)}
 
 
 def noise_model(targets: np.ndarray, labels: np.ndarray) -> Memory:
@@ -73,6 +76,19 @@ def refined(memory: Memory, logits: np.ndarray, labels: np.ndarray, config: Auto
     likelihood = memory["noise_matrix"] * (1 + (config.label_weight - 1) * np.eye(logits.shape[1], dtype=np.float32))
     joint = looks * (memory["shares"] / (looks.mean(0) + 1e-12)) * likelihood.T[labels] + 1e-30
     return joint * (memory["targets"].sum(1, keepdims=True) / joint.sum(1, keepdims=True))
+
+
+def row_targets(believed: Array, labels: Array, wrong: Array, refining: Array, config: AutoConfig) -> Array:
+    """What a step trains on. A row's targets sum to its weight, so rows of no class carry none.
+
+    Once most labels are wrong, the posterior errs on whole classes. The net then starts mostly from the given labels,
+    whose errors cancel, and later favours the rows that it is sure of and those whose label it confirms.
+    """
+    mass, given = believed.sum(1, keepdims=True), jax.nn.one_hot(labels, believed.shape[1])
+    heavy = jnp.interp(wrong, jnp.array(HEAVY_NOISE), jnp.arange(2.0))
+    first = mass * ((1 - 0.8 * heavy) * mixmatch.sharpen(believed, config.sharpening) + 0.8 * heavy * given)
+    weight = believed.max(1, keepdims=True) * (1 + 3 * jnp.sum(believed * given, 1, keepdims=True))
+    return jnp.where(refining, believed * weight**heavy, first)
 
 
 def auto(budget: Budget, config: AutoConfig = AutoConfig(), warmup: GCEConfig = GCEConfig()) -> Recipe:
@@ -98,7 +114,7 @@ def auto(budget: Budget, config: AutoConfig = AutoConfig(), warmup: GCEConfig = 
         return plan._replace(memory=beliefs(found.truth, given))
 
     def refine(key: Array, memory: Memory, sweep: Sweep, labels: Labels) -> Plan:
-        if len(labels.given) < config.fewest_to_refine:
+        if len(labels.given) < config.fewest_to_refine or memory["wrong"] < config.least_noise_to_refine:
             return every_row(key, memory, sweep, labels)
         known, given = jax.device_get(memory), np.asarray(labels.given)
         # Estimated once: from the net's own targets, it would drift towards no noise as the net memorises labels.
@@ -107,16 +123,10 @@ def auto(budget: Budget, config: AutoConfig = AutoConfig(), warmup: GCEConfig = 
         targets = np.where(np.asarray(labels.verified)[:, None], known["targets"], targets)
         return every_row(key, memory, sweep, labels)._replace(memory=model | {"targets": targets})
 
-    def loss(
-        key: Array, params: Tree, memory: Memory, batch: dict[str, Rows], context: Context, *, refining: bool
-    ) -> tuple[Array, Aux]:
-        rows = batch["all"]
-        # A row's targets sum to its chance of having a class, so rows of no class carry no weight.
-        targets = memory["targets"][rows.indices]
-        refining = refining and len(memory["targets"]) >= config.fewest_to_refine
-        if not refining:
-            targets = targets.sum(1, keepdims=True) * mixmatch.sharpen(targets, config.sharpening)
-        alpha = config.refining_mixup_alpha if refining else config.mixup_alpha
+    def loss(key: Array, params: Tree, memory: Memory, batch: dict[str, Rows], context: Context) -> tuple[Array, Aux]:
+        rows, refining = batch["all"], memory["noise_matrix"].any()
+        targets = row_targets(memory["targets"][rows.indices], rows.label, memory["wrong"], refining, config)
+        alpha: Tree = jnp.where(refining, config.refining_mixup_alpha, config.mixup_alpha)
         inputs, targets = mixmatch.mixup(key, rows.views[0], targets, rows.valid, alpha=alpha)
         outputs = context.forward(params, 0, inputs)
         logits = outputs.logits + config.balance * jnp.log(memory["shares"] + 1e-9)
@@ -126,12 +136,12 @@ def auto(budget: Budget, config: AutoConfig = AutoConfig(), warmup: GCEConfig = 
         return dict(zip(SUBSETS, memory["subsets"][:, None], strict=True))
 
     streams = {"all": Stream(("weak",))}
-    steady = Method(Layout(streams), every_row, partial(loss, refining=False), init, selections)
+    steady = Method(Layout(streams), every_row, loss, init, selections)
     first = steady._replace(layout=Layout(streams, sweep=frozenset({"representation"}), host_plan=True), plan=judge)
     last = Method(
         Layout(streams, sweep=frozenset({"logits"}), host_plan=True),
         refine,
-        partial(loss, refining=True),
+        loss,
         init,
         selections,
     )
