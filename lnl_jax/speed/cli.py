@@ -21,8 +21,8 @@ from lnl_jax.errors import exit_code, require
 from lnl_jax.models import weights
 from lnl_jax.speed import inputs, ours
 
-# A TPU v5e chip: its bfloat16 peak, the share of it that we suppose a step to reach, and the bytes a second that we suppose
-# it to receive, which is under half of its links' 200 GB each way.
+# A TPU v5e chip's bfloat16 peak, the share of it that we suppose a step to reach, and the bytes a second that we
+# suppose it to receive: under half of what its links carry each way.
 CHIP_FLOPS, CHIP_SHARE, CHIP_BANDWIDTH = 197e12, 0.4, 9e10
 
 
