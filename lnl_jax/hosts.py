@@ -4,7 +4,8 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+import traceback
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import jax
@@ -30,8 +31,15 @@ def join(coordinator: str | None = None, processes: int | None = None, process: 
         ) from error
 
 
-def leave(code: int) -> int:
-    """After a failure, exit at once: JAX's own shutdown would wait minutes for peers that are still training."""
+def exit_together(command: Callable[[], int]) -> int:
+    """Run `command`. After a failure, exit at once: JAX's own shutdown would wait minutes for the other processes."""
+    try:
+        code = command()
+    except Exception:  # such as a peer that has gone
+        if not jax.distributed.is_initialized():
+            raise
+        traceback.print_exc()
+        code = 1
     if code and jax.distributed.is_initialized():
         sys.stderr.flush()
         os._exit(code)

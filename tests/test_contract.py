@@ -36,7 +36,10 @@ def traced_run(method):
 
         return wrapper
 
-    return run(method, change=lambda each: each._replace(loss=counted(each.loss), plan=counted(each.plan))), traces
+    def watched(each):
+        return each._replace(loss=counted(each.loss), plan=each.plan if each.layout.host_plan else counted(each.plan))
+
+    return run(method, change=watched), traces
 
 
 @pytest.mark.parametrize("method", METHODS)

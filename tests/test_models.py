@@ -2,12 +2,13 @@ import os
 import shutil
 
 import chex
+import flax.linen as nn
 import jax
 import numpy as np
 import pytest
 
 from lnl_jax import InputError
-from lnl_jax.models import ModelConfig, build_model, convolution, weights
+from lnl_jax.models import ModelConfig, build_model, convolution, layers, weights
 
 
 @pytest.mark.parametrize(
@@ -43,6 +44,11 @@ def test_our_convolution_and_its_derivatives_are_xlas(shape, size, stride):
 
     expected = results(lambda *arguments: jax.lax.conv_general_dilated(*arguments, padding, dimension_numbers=layout))
     chex.assert_trees_all_close(results(convolution.convolve), expected, atol=2e-3)
+
+
+def test_our_pooling_is_flaxs():
+    x = np.random.default_rng(0).normal(size=(2, 5, 6, 3)).astype("f")
+    np.testing.assert_array_equal(layers.max_pool(x), nn.max_pool(x, (2, 2), (2, 2)))
 
 
 # Sums over each quarter of the features, from timm 1.0.32 and transformers 5.27.1 on the same pattern.

@@ -101,4 +101,4 @@ def _main(flags: argparse.Namespace) -> None:
 def main(argv: list[str] | None = None) -> int:
     flags = _parser().parse_args(argv)
     start()
-    return hosts.leave(exit_code(lambda: _main(flags)))
+    return hosts.exit_together(lambda: exit_code(lambda: _main(flags)))

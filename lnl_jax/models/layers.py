@@ -35,6 +35,12 @@ def conv(x: Array, width: int, kernel: int, stride: int = 1, name: str | None = 
     )(x)
 
 
+def max_pool(x: Array) -> Array:
+    """Over 2 by 2 cells. The gradient of `nn.max_pool` takes a tenth of a small network's step on a CPU."""
+    rows, columns = x.shape[1] // 2, x.shape[2] // 2
+    return x[:, : 2 * rows, : 2 * columns].reshape(len(x), rows, 2, columns, 2, x.shape[3]).max((2, 4))
+
+
 def dense(x: Array, width: int, name: str | None = None) -> Array:
     return nn.Dense(width, kernel_init=KERNEL_INIT, dtype=x.dtype, name=name)(x)
 

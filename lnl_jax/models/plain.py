@@ -4,7 +4,7 @@ import flax.linen as nn
 from jax import Array
 
 from lnl_jax import sphere
-from lnl_jax.models.layers import batch_norm, conv, dense, dropout, standardize
+from lnl_jax.models.layers import batch_norm, conv, dense, dropout, max_pool, standardize
 
 
 class MLP(nn.Module):
@@ -42,7 +42,7 @@ class CNN7(nn.Module):
         for widths in ((64, 64), (128, 128), (196, 16)):
             for width in widths:
                 x = nn.relu(batch_norm(conv(x, width, 3), train))
-            x = nn.max_pool(x, (2, 2), (2, 2))
+            x = max_pool(x)
         return nn.relu(batch_norm(dense(x.reshape(len(x), -1), 512), train))
 
 
@@ -59,7 +59,7 @@ class VGG19(nn.Module):
         for width, layers in ((64, 2), (128, 2), (256, 4), (512, 4), (512, 4)):
             for _ in range(layers):
                 x = nn.relu(batch_norm(conv(x, width, 3), train))
-            x = nn.max_pool(x, (2, 2), (2, 2))
+            x = max_pool(x)
         for _ in range(2):
             x = nn.relu(dense(x.reshape(len(x), -1), 4096))
             x = dropout(self.make_rng("dropout"), x, 0.5) if train else x

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from lnl_jax import hardware
-from lnl_jax.errors import exit_code, require
+from lnl_jax.errors import DataWarning, exit_code, require
 from lnl_jax.models import weights
 from lnl_jax.speed import inputs, ours
 
@@ -27,6 +28,7 @@ CHIP_FLOPS, CHIP_SHARE, CHIP_BANDWIDTH = 197e12, 0.4, 9e10
 
 
 def _start() -> None:
+    warnings.simplefilter("ignore", DataWarning)  # made-up labels upset selection, whose result is not used
     hardware.cache_compilations()
     hardware.keep_freed_memory()
 
@@ -154,5 +156,5 @@ def main(scripts: Path, argv: list[str] | None = None) -> int:
     add("--dividemix", type=Path, metavar="DIR", help="a checkout of LiJunnan1992/DivideMix, whose code will be run")
     add("--only", nargs="+", choices=PARTS, default=PARTS, help="run just these parts")
     add("--rows", type=int, help="by default CIFAR's 50,000 on an accelerator, and far fewer on a CPU")
-    add("--epochs", type=int, default=2, help="the fastest of this many counts (default 2)")
+    add("--epochs", type=int, default=4, help="the fastest of this many counts (default 4)")
     return exit_code(lambda: _main(parser.parse_args(argv), scripts))
