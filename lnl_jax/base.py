@@ -95,6 +95,7 @@ class Aux(NamedTuple):
     stats: tuple[Tree, ...]  # the statistics to keep, for each learner
     memory: Memory  # the entries that changed
     metrics: dict[str, Array]
+    embedded: tuple[Rows, Array | None] | None = None  # labelled rows, and embeddings that start with theirs
 
 
 class Method(NamedTuple):

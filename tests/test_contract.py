@@ -67,6 +67,12 @@ def test_hambr_at_weight_zero_is_its_host(host):
             chex.assert_trees_all_close(shared_parts(run("ce+hambr")), plain, atol=1e-3)
 
 
+def test_hambr_can_reuse_its_hosts_pass():
+    reports = run("dividemix+hambr", {"hambr.view": "host", "hambr.weight": 1})
+    assert 0 < reports[-1].metrics["hambr"] < reports[3].metrics["hambr"]
+    assert reports[-1].test_accuracy > 0.9
+
+
 def test_outliers_can_be_redrawn_every_step():
     reports = run("ce+hambr", {"hambr.redraw": "step"})
     assert reports[-1].metrics["hambr"] < reports[3].metrics["hambr"]

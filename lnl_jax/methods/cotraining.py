@@ -127,7 +127,8 @@ def co_training(
         labelled = jnp.arange(len(valid)) < 2 * len(clean.valid)
         inputs = jnp.concatenate([*clean.views[-2:], *noisy.views[-2:]])
         inputs, targets = mixmatch.mixup(key, inputs, targets, valid, alpha=config.mixup_alpha)
-        logits = context.forward(params, 0, inputs).logits
+        mixed = context.forward(params, 0, inputs)
+        logits = mixed.logits
         terms = {
             "labelled": masked_mean(losses.cross_entropy(logits, targets), valid & labelled),
             # Averaged over classes, as the code does; the papers print a sum, which makes λ_u C times too strong.
@@ -142,7 +143,7 @@ def co_training(
             each = losses.contrastive(first, second, noisy.valid, temperature=contrast.temperature)
             terms["contrastive"] = masked_mean(each, noisy.valid)
             total += contrast.weight * terms["contrastive"]
-        return total, Aux((stats,), {}, terms)
+        return total, Aux((stats,), {}, terms, (clean, mixed.embedding))
 
     streams = {"clean": Stream(views, 0.5), "noisy": Stream(views, 0.5)}
     layout = Layout(streams, NETS, turns=True, embedding=bool(contrast), sweep=frozenset({"logits"}))

@@ -29,6 +29,7 @@ from lnl_jax.base import (
     subkey,
 )
 from lnl_jax.bounds import Count, NonNegative, Positive, Share
+from lnl_jax.errors import InputError
 from lnl_jax.methods.division import Divider
 from lnl_jax.outliers import Bank, SamplerConfig
 
@@ -41,7 +42,7 @@ class HamBRConfig:
     threshold: Share = 0.5
     bank_size: Count = 1000  # S; at most N/C
     share: Share = 0.5  # the rows of its own forward pass, as a share of the batch
-    view: Literal["weak", "strong"] = "weak"
+    view: Literal["weak", "strong", "host"] = "weak"  # "host" has no pass, and takes the host's mixed labelled rows
     redraw: Literal["epoch", "step"] = "epoch"  # "step" also keeps the bank's embeddings current
     sampler: SamplerConfig = SamplerConfig()
 
@@ -63,6 +64,14 @@ def _redraw(key: Array, own: Memory, rows: Rows, embeddings: Array, config: Samp
     slots = jnp.where(rows.valid, own["slots"][rows.indices], own["weights"].shape[1])
     keys = own["keys"].at[rows.label, slots].set(jax.lax.stop_gradient(embeddings), mode="drop")
     return own | {"keys": keys} | _geometry(key, Bank(keys, own["weights"]), config)
+
+
+def _borrowed(aux: Aux, support: Array) -> tuple[Rows, Tree]:
+    """The host's labelled rows that are in the consensus, and the embeddings that it has already made of them."""
+    if aux.embedded is None or aux.embedded[1] is None:
+        raise InputError("hambr.view=host needs dividemix, psscl, unicon or longremix as the host")
+    rows, embeddings = aux.embedded[0], aux.embedded[1]
+    return rows._replace(valid=rows.valid & support[rows.indices]), embeddings[: len(rows.valid)]
 
 
 def _wrap(host: Method, divider: Divider, config: HamBRConfig) -> Method:
@@ -93,11 +102,15 @@ def _wrap(host: Method, divider: Divider, config: HamBRConfig) -> Method:
 
     def loss(key: Array, params: Tree, memory: Memory, batch: dict[str, Rows], context: Context) -> tuple[Array, Aux]:
         total, aux = host.loss(key, params, memory, batch, context)
-        rows, everything, values = batch["support"], memory["hambr"], []
+        everything, values = memory["hambr"], []
         for slot, net in context.learners:
-            # This pass's BatchNorm statistics are dropped, so that at weight 0 the run equals the host's.
-            embeddings: Tree = context.forward(params, slot, rows.views[0]).embedding
             own = {name: array[net] for name, array in everything.items()}
+            if config.view == "host":
+                rows, embeddings = _borrowed(aux, own["support"])
+            else:
+                # This pass's BatchNorm statistics are dropped, so that at weight 0 the run equals the host's.
+                rows = batch["support"]
+                embeddings = context.forward(params, slot, rows.views[0]).embedding
             if config.redraw == "step":
                 own = _redraw(jax.random.fold_in(subkey(key, "hambr"), net), own, rows, embeddings, config.sampler)
                 everything = {name: array.at[net].set(own[name]) for name, array in everything.items()}
@@ -113,7 +126,10 @@ def _wrap(host: Method, divider: Divider, config: HamBRConfig) -> Method:
     def selections(memory: Memory) -> dict[str, Array]:
         return host.selections(memory) | {"support": memory["hambr"]["support"]}
 
-    streams = {**host.layout.streams, "support": Stream((config.view,), config.share)}
+    streams = {
+        **host.layout.streams,
+        **({} if config.view == "host" else {"support": Stream((config.view,), config.share)}),
+    }
     layout = replace(host.layout, streams=streams, embedding=True, sweep=host.layout.sweep | {"logits", "embedding"})
     return Method(layout, plan, loss, init, selections)
 

@@ -87,10 +87,14 @@ class _Parts:
         host = _apart(ours.epoch, "cifar100_asym40", {"method": "psscl"}, rows, epochs, False)
         sampling = (found["hambr"]["seconds_planning"] - host["seconds_planning"]) / found["hambr"]["seconds"]
         yield f"hambr's banks and chains: {sampling:.2%} of its epoch"
-        cheaper = _apart(ours.epoch, "cifar100_asym40", {"hambr.share": 0.125}, rows, epochs, False)
-        for share, each in ((0.5, found["hambr"]), (0.125, cheaper)):
+        for key, value in (("hambr.share", 0.5), ("hambr.share", 0.125), ("hambr.view", "host")):
+            each = (
+                found["hambr"]
+                if value == 0.5
+                else _apart(ours.epoch, "cifar100_asym40", {key: value}, rows, epochs, False)
+            )
             step, hosts = each["seconds_per_step"], host["seconds_per_step"]
-            yield f"a hambr step at hambr.share={share}: {step:.4g} s, psscl's {hosts:.4g} s: {step / hosts:.3f} times"
+            yield f"a hambr step at {key}={value}: {step:.4g} s, psscl's {hosts:.4g} s: {step / hosts:.3f} times"
 
     def embedding(self) -> Iterator[str]:
         count, folder, backbone = self._rows(512, 10_000), self.scratch / "photos", weights.locate("dinov2-small")

@@ -31,7 +31,7 @@ def passes_of(setup: Setup) -> list[Pass]:
     rows = setup.train.batch_size
     dividemix = [Pass(2 * rows, backward=False), Pass(rows, False, False), Pass(2 * rows)]
     psscl = [*dividemix, Pass(rows)]
-    hambr = [*psscl, Pass(round(setup.hambr.share * rows))]
+    hambr = psscl if setup.hambr.view == "host" else [*psscl, Pass(round(setup.hambr.share * rows))]
     return {"dividemix": dividemix, "psscl": psscl, "hambr": hambr, "rss_mgm": [Pass(2 * rows)]}[setup.method]
 
 

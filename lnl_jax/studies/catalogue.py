@@ -37,7 +37,7 @@ SAMPLERS = [
     "hambr",
     *_variants("hambr", "hambr.sampler.", **{kind: f"kind={kind}" for kind in (*RIVALS, "midpoint", "uniform")}),
     *_variants("hambr", "hambr.sampler.", ascend="force=ascend", printed_temperature="temperature=1"),
-    *_variants("hambr", "hambr.", nearest_pairs="sampler.pairs=nearest", small_pass="share=0.125"),
+    *_variants("hambr", "hambr.", nearest_pairs="sampler.pairs=nearest", small_pass="share=0.125", no_pass="view=host"),
     *_variants("hambr", "hambr.", weight1="weight=1", uniform_weight1="weight=1 sampler.kind=uniform"),
 ]
 ROUNDS = _variants("hambr", "hambr.sampler.", **{f"rounds{count}": f"rounds={count}" for count in (3, 4, 6, 7)})
