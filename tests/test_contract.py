@@ -49,8 +49,7 @@ def test_a_method_compiles_each_phase_once_resumes_exactly_and_learns(method):
     chex.assert_trees_all_equal(run(method, state=reports[2].state)[-1].state, reports[-1].state)
     if method in LEARNERS:
         assert reports[-1].test_accuracy > 0.9
-        # PNP's head never sees the label, so its clean set is no purer than the labels are.
-        for name in {"clean", "support"} & set(reports[-1].selections) if "pnp" not in method else ():
+        for name in {"clean", "support"} & set(reports[-1].selections):
             chosen = reports[-1].selections[name]
             assert ((LABELS == TRUTH) & chosen).sum() / chosen.sum() > np.mean(LABELS == TRUTH) + 0.1
 

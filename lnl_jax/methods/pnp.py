@@ -14,7 +14,8 @@ from lnl_jax.methods.linear import apply_linear, glorot_layers
 from lnl_jax.methods.row_memory import Subsets
 from lnl_jax.methods.supervised import after_warmup, label_smoothing, plan_all_rows
 
-SPLIT = Subsets(("clean", "relabel", "open"))
+# Not "clean": the head never sees a label, so `lnl train` must not list wrong labels by it.
+SPLIT = Subsets(("trusted", "relabel", "open"))
 HEAD_WIDTH = 256
 
 
