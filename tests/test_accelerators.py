@@ -7,7 +7,7 @@ import pytest
 from helpers import COLOURS
 from tiny_runs import SETTINGS, run
 
-from lnl_jax import hardware, methods
+from lnl_jax import hardware, methods, parallel
 from lnl_jax.config import Setup, override
 from lnl_jax.data.source import Source
 from lnl_jax.errors import InputError
@@ -33,6 +33,19 @@ def test_a_step_on_images_under_hambr_lowers_for_tpu_and_cuda_in_bfloat16(method
     products = [line for line in exported.mlir_module().splitlines() if "stablehlo.convolution" in line]
     assert products and all("xbf16>" in line for line in products)
     assert {str(each.dtype) for each in exported.out_avals} <= {"float32", "float16", "int32", "bool"}
+
+
+def test_vgg_drops_features_only_in_training():
+    model, images = build_model(ModelConfig("vgg19_bn"), 3), np.zeros((1, 2, 32, 32, 3), "f")
+    variables = jax.eval_shape(lambda: model.init(jax.random.key(0), images[0], False))
+
+    def program(train):
+        def apply(variables, key, x):
+            return model.apply(variables, x, train, rngs={"dropout": key}, mutable=["batch_stats"])
+
+        return parallel.pmap(apply).lower(variables, jax.random.key(0), images).as_text()
+
+    assert "bernoulli" in program(True) and "bernoulli" not in program(False)
 
 
 def test_only_views_that_are_mixed_travel_between_devices():

@@ -49,6 +49,8 @@ def test_a_sweep_splits_resumes_and_goes_on_past_a_failure(tmp_path, flags, monk
     assert r"peek $^\dagger$" in (out / "table.tex").read_text()
     assert (out / "curves.png").read_bytes()[:4] == b"\x89PNG"
 
+    assert "runs failed" in refusal(main, [*flags, "--methods", "ce=gce"], capsys)
+    assert main(command) == 0 and "failed" not in (out / "table.md").read_text()
     assert "holds a sweep with the settings" in refusal(main, [*command, "--limit=100"], capsys)
     np.savez(tmp_path / "data.npz", **{name: each[::-1] for name, each in dict(np.load(tmp_path / "data.npz")).items()})
     assert "had other data" in refusal(main, command, capsys)

@@ -123,10 +123,10 @@ def sweep(
         place = run_folder(folder, config.name, row.label, config.seed)
         try:
             identity = runner.identity(config, experiment.with_verified(config, loaded).fingerprint)
+            (place / ERROR_LOG).unlink(missing_ok=True)
             if _is_finished(place, identity, measures or {}):
                 continue
             accuracy = experiment.run(config, place, loaded, quiet=True, measures=measures)["test_accuracy"]
-            (place / ERROR_LOG).unlink(missing_ok=True)
             outcome = f"{accuracy:.1%} in {time.monotonic() - start:.0f} s"
         except Exception as error:  # any fault of one method, a user's own too, must leave the others their turn
             place.mkdir(parents=True, exist_ok=True)
