@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import orbax.checkpoint as ocp
-from etils import epath
 from filelock import FileLock, Timeout
 
 from lnl_jax import files, hosts
@@ -43,9 +42,7 @@ class Checkpoints:
             return fresh, []
         try:
             # An entry that a method gained in a later release starts fresh.
-            stored = ocp.StandardCheckpointHandler().metadata(
-                epath.Path(self._manager.directory / str(epoch) / "state")
-            )
+            stored = ocp.StandardCheckpointHandler().metadata(self._manager.directory / str(epoch) / "state")
             memory = {name: value for name, value in fresh.memory.items() if name in stored["memory"]}
             arrays = ocp.args.StandardRestore({"nets": fresh.nets, "memory": memory})
             found = self._manager.restore(epoch, args=ocp.args.Composite(state=arrays, history=ocp.args.JsonRestore()))

@@ -39,7 +39,7 @@ def _from_verdicts(config: RunConfig, train: Source, verdicts: np.ndarray) -> So
 
 def with_verified(config: RunConfig, benchmark: Benchmark) -> Benchmark:
     """`benchmark` with the verified rows that this run may see. One that already has some is left as it is."""
-    host = methods.ALIASES.get(config.method, config.method).partition("+")[0]
+    host = methods.host_of(config.method)
     sees, count, train = host in methods.SEE_CLEAN_LABELS, config.data.verified, benchmark.train
     if benchmark.clean_labels or not (sees or count):
         return benchmark
