@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+import jax.numpy as jnp
 import numpy as np
 
-from lnl_jax import methods
+from lnl_jax import methods, selection
 from lnl_jax.config import RunConfig
 from lnl_jax.data.source import Source, fingerprint
 from lnl_jax.errors import require
@@ -18,9 +19,7 @@ def _balanced(config: RunConfig, classes: np.ndarray, eligible: np.ndarray, coun
     """A mask of `count` eligible rows, taken from the classes in turn."""
     require(count <= eligible.sum(), f"data.verified is {count:,}, but only {eligible.sum():,} rows can be verified")
     rows = np.random.default_rng([config.seed, *b"verified"]).permutation(np.flatnonzero(eligible))
-    grouped = np.argsort(classes[rows], kind="stable")
-    turn = np.empty(len(rows), int)
-    turn[grouped] = np.arange(len(rows)) - np.searchsorted(classes[rows][grouped], classes[rows][grouped])
+    turn = np.asarray(selection.rank_in_class(jnp.arange(len(rows)), jnp.asarray(classes[rows])))
     return np.isin(np.arange(len(classes)), rows[np.argsort(turn, kind="stable")[:count]])
 
 

@@ -24,6 +24,7 @@ from lnl_jax.base import (
     masked_mean,
 )
 from lnl_jax.bounds import NonNegative, Share
+from lnl_jax.methods.division import row_losses
 from lnl_jax.methods.noise_rate import with_noise_rate
 from lnl_jax.methods.row_memory import write_rows
 from lnl_jax.methods.supervised import plan_all_rows
@@ -56,10 +57,6 @@ class JoCoRConfig(CoteachingConfig):
 @dataclass(frozen=True)
 class PeerLearningConfig(CoteachingConfig):
     """The forget rate applies to the rows on which the nets agree."""
-
-
-def _row_losses(logits: Array, rows: Rows) -> Array:
-    return jax.vmap(losses.cross_entropy, (0, None))(logits, rows.label)
 
 
 def _disagreeing(logits: Array, rows: Rows) -> Array:
@@ -109,7 +106,9 @@ def decoupling(budget: Budget, config: DecouplingConfig = DecouplingConfig()) ->
     """
 
     def rule(logits: Array, rows: Rows, keep: Array, epoch: Array) -> tuple[Array, Array]:
-        return _row_losses(logits, rows), _disagreeing(logits, rows) | (epoch < _first_epochs(config.start, budget))
+        return row_losses(logits, rows.label), _disagreeing(logits, rows) | (
+            epoch < _first_epochs(config.start, budget)
+        )
 
     return (Phase("main", _pair(rule, lambda memory, epoch: jnp.ones(())), budget.epochs),)
 
@@ -121,7 +120,7 @@ def coteaching(budget: Budget, config: CoteachingConfig = CoteachingConfig(), to
     """
 
     def rule(logits: Array, rows: Rows, keep: Array, epoch: Array) -> tuple[Array, Array]:
-        each = _row_losses(logits, rows)
+        each = row_losses(logits, rows.label)
         return each, _peers_choice(each, keep, rows.valid)
 
     return _forgetting(rule, budget, config, told)
@@ -138,7 +137,7 @@ def coteaching_plus(
     """
 
     def rule(logits: Array, rows: Rows, keep: Array, epoch: Array) -> tuple[Array, Array]:
-        each, differ = _row_losses(logits, rows), _disagreeing(logits, rows)
+        each, differ = row_losses(logits, rows.label), _disagreeing(logits, rows)
         narrow = (keep * differ.sum() >= 1) & (epoch >= _first_epochs(config.start, budget))
         return each, _peers_choice(each, keep, jnp.where(narrow, differ, rows.valid))
 
@@ -152,7 +151,7 @@ def jocor(budget: Budget, config: JoCoRConfig = JoCoRConfig(), told: float | Non
     """
 
     def rule(logits: Array, rows: Rows, keep: Array, epoch: Array) -> tuple[Array, Array]:
-        joint = (1 - config.agreement) * _row_losses(logits, rows).sum(0)
+        joint = (1 - config.agreement) * row_losses(logits, rows.label).sum(0)
         joint += config.agreement * losses.symmetric_kl(logits[0], logits[1])
         return jnp.stack([joint / NETS] * NETS), selection.small_loss(joint, keep, rows.valid)
 
@@ -168,7 +167,7 @@ def peer_learning(
     """
 
     def rule(logits: Array, rows: Rows, keep: Array, epoch: Array) -> tuple[Array, Array]:
-        each, differ = _row_losses(logits, rows), _disagreeing(logits, rows)
+        each, differ = row_losses(logits, rows.label), _disagreeing(logits, rows)
         return each, differ | _peers_choice(each, keep, rows.valid & ~differ)
 
     return _forgetting(rule, budget, config, told)

@@ -71,7 +71,7 @@ def by_gmm(divider: Divider, loss_window: int) -> Selector:
         return divider.init(NETS, labels) | averaged
 
     def select(memory: Memory, logits: Array, labels: Labels) -> tuple[Memory, dict[str, Array]]:
-        loss, changed = row_losses(logits, labels), {}
+        loss, changed = row_losses(logits, labels.given), {}
         if loss_window > 1:
             scaled = (loss - loss.min(1, keepdims=True)) / jnp.maximum(jnp.ptp(loss, 1, keepdims=True), 1e-6)
             changed[recent] = jnp.concatenate([scaled[:, None], memory[recent][:, :-1]], 1)

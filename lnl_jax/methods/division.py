@@ -19,9 +19,9 @@ class Division(NamedTuple):
     alerts: dict[str, Array]
 
 
-def row_losses(logits: Array, labels: Labels) -> Array:
-    """Each net's cross-entropy on the given labels, [nets, N]."""
-    return jax.vmap(losses.cross_entropy, (0, None))(logits, labels.given)
+def row_losses(logits: Array, labels: Array) -> Array:
+    """Each net's cross-entropy on the same labels, [nets, rows]."""
+    return jax.vmap(losses.cross_entropy, (0, None))(logits, labels)
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Divider:
         return jnp.where(trusted, 1.0, probability)
 
     def divide(self, memory: Memory, logits: Array, labels: Labels) -> Division:
-        return self.divide_by(memory, row_losses(logits, labels), labels)
+        return self.divide_by(memory, row_losses(logits, labels.given), labels)
 
     def divide_by(self, memory: Memory, loss: Array, labels: Labels) -> Division:
         """An empty consensus falls back on the newest epoch's clean rows, and failing that on all rows."""

@@ -120,7 +120,7 @@ def _main(budget: Budget, config: ProMixConfig) -> Method:
         if keep is None:
             keep = jnp.interp(memory["noise_rate"], *jnp.array(list(KEEP_AT_NOISE_RATE.items())).T)
         choose = partial(selection.class_balanced, labels=labels.given, quota=keep * len(labels.given) / labels.classes)
-        clean = jax.vmap(choose)(row_losses(sweep["logits"], labels)) | labels.verified
+        clean = jax.vmap(choose)(row_losses(sweep["logits"], labels.given)) | labels.verified
         return plan_all_rows(NETS)(key, memory, sweep, labels)._replace(memory={"clean": clean})
 
     def loss(key: Array, params: Tree, memory: Memory, batch: dict[str, Rows], context: Context) -> tuple[Array, Aux]:
