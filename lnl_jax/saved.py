@@ -17,8 +17,9 @@ from lnl_jax.errors import InputError, require
 from lnl_jax.models import Classifier, weights
 from lnl_jax.models.plain import MLP
 from lnl_jax.posterior.scorer import Scorer
+from lnl_jax.posterior.strangeness import Strangeness
 
-FORMAT = 1
+FORMAT = 2
 DESCRIPTION, WEIGHTS, BACKBONE = "model.json", "weights.safetensors", "backbone"
 
 
@@ -78,6 +79,8 @@ def load_model(folder: str | Path) -> Model:
     try:
         about = Description(**{field.name: stored[field.name] for field in dataclasses.fields(Description)})
         tree = traverse_util.unflatten_dict(load_file(folder / WEIGHTS), sep="/")
+        if stored["format"] == 1:
+            tree["scorer"]["strangeness"] = _as_dicts(Strangeness.never(len(about.class_names)))
         nets, scorer = list(tree["nets"].values()), _as_record(Scorer, tree["scorer"])
         matches = len(about.class_names) == len(nets[0]["params"]["head"]["bias"])
     except (KeyError, TypeError, SafetensorError, OSError) as error:

@@ -2,8 +2,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from helpers import blobs, flipped
+from scipy.special import logit
 
-from lnl_jax import ood, outliers, sphere
+from lnl_jax import ood, outliers, posterior, sphere
+from lnl_jax.posterior.strangeness import Strangeness
 from lnl_jax.studies.measures import effective_rank
 
 
@@ -44,3 +47,28 @@ def test_nearest_pairs_start_between_neighbours():
     centres, usable = jnp.stack([jnp.cos(angles), jnp.sin(angles)], 1), jnp.arange(5) < 4
     points = outliers.midpoints(jax.random.key(0), centres, usable, 40, nearest=1)
     np.testing.assert_allclose(np.unique(np.arctan2(points[:, 1], points[:, 0]).round(2)), [0.1, 2.1], atol=1e-4)
+
+
+def test_strangeness_passes_one_half_where_one_member_in_a_hundred_is_left():
+    rng = np.random.default_rng(0)
+    homes = np.arange(4000) % 2
+    # Both scores fall together, and the second class's logits are lower throughout, as a rare one's are.
+    faint = rng.normal(size=4000)
+    logits = np.eye(2)[homes] * (20 - 6 * homes - faint)[:, None]
+    strangeness = Strangeness.fit(logits, 7 * faint, homes)
+    found = strangeness(logits, 7 * faint)
+    assert [np.mean(found[homes == each] > 0.5) for each in (0, 1)] == pytest.approx([0.01, 0.01], abs=0.004)
+    # A typical member is 2.33 deviations short of the bar in each score, at a slope of 2.
+    assert logit(strangeness(np.array([[20.0, 0]]), np.zeros(1))) == pytest.approx(-2 * 2 * 2.33, abs=0.4)
+    assert not Strangeness.fit(logits[:20], faint[:20], homes[:20])(logits, faint).any()
+
+
+def test_a_class_that_training_never_met_is_suspected():
+    embeddings, truth = blobs([300] * 6, spread=1.8)
+    seen = (truth < 5) & (np.arange(len(truth)) % 3 > 0)
+    scorer = posterior.infer(embeddings[seen], flipped(truth[seen], 7, 5), 5).scorer
+    flagged = scorer(embeddings)[1] > 0.5
+    assert flagged[(truth < 5) & ~seen].mean() < 0.03
+    assert flagged[truth == 5].mean() > 0.6
+    without = scorer._replace(strangeness=Strangeness.never(5))
+    assert np.mean(without(embeddings[truth == 5])[1] > 0.5) < 0.5

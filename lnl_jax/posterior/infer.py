@@ -14,6 +14,7 @@ from lnl_jax.posterior.features import Lift, Whitening, sample, sum_by
 from lnl_jax.posterior.heads import FOLDS, CrossFit
 from lnl_jax.posterior.novelty import Novelty
 from lnl_jax.posterior.scorer import Scorer
+from lnl_jax.posterior.strangeness import Strangeness
 
 ROUNDS = 3
 FITS = ROUNDS + 2
@@ -146,7 +147,9 @@ def infer(
         truth[rare, :-1], truth[rare, -1] = known[rare], 0
         _trust(truth, labels, rare, 0.4)
 
+    inside = sample(distinct[truth[distinct, -1] < 0.5])
+    strangeness = Strangeness.fit(logits[inside, :classes], novelty[inside], truth[inside, :-1].argmax(1))
     weights, biases = heads.mean()
     weights = whitening.basis @ weights
-    scorer = Scorer(lift, weights, biases - whitening.mean @ weights, offsets, measure, numbers)
+    scorer = Scorer(lift, weights, biases - whitening.mean @ weights, offsets, measure, numbers, strangeness)
     return Posterior(truth, known, groups, rare, scorer)

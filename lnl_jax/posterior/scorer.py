@@ -7,6 +7,7 @@ import numpy as np
 from lnl_jax.posterior.calibration import Calibration, Scores, from_looks
 from lnl_jax.posterior.features import CHUNK, Lift
 from lnl_jax.posterior.novelty import Novelty
+from lnl_jax.posterior.strangeness import Strangeness
 
 
 class Scorer(NamedTuple):
@@ -16,13 +17,15 @@ class Scorer(NamedTuple):
     offsets: np.ndarray
     novelty: Novelty
     calibration: Calibration
+    strangeness: Strangeness
 
     def __call__(self, embeddings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """P(class | some class), [N, C], and P(no class), [N]."""
-        parts = []
+        parts, classes = [], len(self.novelty.centres)
         for start in range(0, len(embeddings), CHUNK):
             rows = embeddings[start : start + CHUNK]
-            scores = Scores(self.lift(rows) @ self.weights + self.biases, self.novelty(rows))
-            parts.append(from_looks(self.calibration, scores, self.offsets, len(self.novelty.centres)))
+            logits, novelty = self.lift(rows) @ self.weights + self.biases, self.novelty(rows)
+            known, unknown = from_looks(self.calibration, Scores(logits, novelty), self.offsets, classes)
+            parts.append((known, 1 - (1 - np.asarray(unknown)) * (1 - self.strangeness(logits[:, :classes], novelty))))
         known, unknown = map(np.concatenate, zip(*parts, strict=True))
         return known, unknown

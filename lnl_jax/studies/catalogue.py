@@ -32,13 +32,21 @@ def _over(baseline: str, entries: list[str]) -> dict[str, str]:
     return {label: baseline for entry in entries if (label := entry.partition("=")[0]) != baseline}
 
 
+# Does a gain come from the chains, from where they start, or from the loss alone?
+CONTROLS = {
+    "midpoint": "sampler.kind=midpoint",
+    "uniform": "sampler.kind=uniform",
+    "nearest_pairs": "sampler.pairs=nearest",
+    "weight1": "weight=1",
+    "midpoint_weight1": "weight=1 sampler.kind=midpoint",
+    "uniform_weight1": "weight=1 sampler.kind=uniform",
+}
 SAMPLERS = [
     "psscl",  # no outlier loss
     "hambr",
-    *_variants("hambr", "hambr.sampler.", **{kind: f"kind={kind}" for kind in (*RIVALS, "midpoint", "uniform")}),
+    *_variants("hambr", "hambr.sampler.", **{kind: f"kind={kind}" for kind in RIVALS}),
     *_variants("hambr", "hambr.sampler.", ascend="force=ascend", printed_temperature="temperature=1"),
-    *_variants("hambr", "hambr.", nearest_pairs="sampler.pairs=nearest", small_pass="share=0.125", no_pass="view=host"),
-    *_variants("hambr", "hambr.", weight1="weight=1", uniform_weight1="weight=1 sampler.kind=uniform"),
+    *_variants("hambr", "hambr.", **CONTROLS, small_pass="share=0.125", no_pass="view=host"),
 ]
 ROUNDS = _variants("hambr", "hambr.sampler.", **{f"rounds{count}": f"rounds={count}" for count in (3, 4, 6, 7)})
 ABLATIONS = [
@@ -56,7 +64,11 @@ ABLATIONS = [
     ),
     "rss_mgm_as_printed",
 ]
-TOGETHER = ["rss_mgm", "rss_mgm+hambr", "rss_mgm+uniform=rss_mgm+hambr,hambr.sampler.kind=uniform"]
+TOGETHER = [
+    "rss_mgm",
+    "rss_mgm+hambr",
+    *(f"rss_mgm+{each}" for each in _variants("rss_mgm+hambr", "hambr.", **CONTROLS)),
+]
 TEN_CLASSES, EIGHTY_CLASSES = {"data.limit": 5000}, {"data.limit": 20_000}
 
 

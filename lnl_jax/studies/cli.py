@@ -26,7 +26,7 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("study", choices=list(studies({})))
     add("--small", action="store_true", help="for a CPU: fewer rows and, on images, a small network and 12 epochs")
-    add("--only", nargs="+", metavar="LABEL", help="just these rows of the study")
+    add("--only", nargs="+", metavar="LABEL", help="these rows, of this study or any other")
     add("--configs", nargs="+", metavar="NAME", help="in place of the study's own")
     add(
         "--outside",
@@ -50,9 +50,11 @@ def _main(flags: argparse.Namespace) -> None:
     require(len(outside) == len(flags.outside), "two outside sets have the same name")
     for each in flags.outside:
         require(each in NAMED or Path(each).exists(), f"{each} is no file or folder, nor one of {', '.join(NAMED)}")
-    study = studies(outside)[flags.study]
-    entries = {parse_entry(entry).label: entry for entry in study.entries}
-    labels, configs = flags.only or list(entries), flags.configs or study.configs
+    catalogue = studies(outside)
+    study = catalogue[flags.study]
+    entries = {parse_entry(entry).label: entry for each in catalogue.values() for entry in each.entries}
+    labels = flags.only or [parse_entry(entry).label for entry in study.entries]
+    configs = flags.configs or study.configs
     for label in labels:
         require_known("row", label, entries)
     failed = sweep(
