@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 from lnl_jax.errors import DataWarning, InputError
 
 if TYPE_CHECKING:
-    from lnl_jax.auditing import audit
+    from lnl_jax.commands.auditing import audit
+    from lnl_jax.commands.prediction import predict
+    from lnl_jax.commands.training import train
     from lnl_jax.data.readers import Columns
-    from lnl_jax.prediction import predict
-    from lnl_jax.training import train
 
 __all__ = ["Columns", "DataWarning", "InputError", "audit", "predict", "train"]
 
@@ -18,7 +18,12 @@ __all__ = ["Columns", "DataWarning", "InputError", "audit", "predict", "train"]
 os.environ.setdefault("EPATH_USE_TF", "0")
 
 # Loaded on first use: Flax and Orbax take seconds to import, and an audit of embeddings needs neither.
-_HOMES = {"audit": "auditing", "train": "training", "predict": "prediction", "Columns": "data.readers"}
+_HOMES = {
+    "audit": "commands.auditing",
+    "train": "commands.training",
+    "predict": "commands.prediction",
+    "Columns": "data.readers",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -5,7 +5,7 @@ A method is a record of pure functions, and knows nothing of models, files or de
 
 import zlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -50,7 +50,7 @@ class Layout:
     turns: bool = False  # one pass per net with its peers frozen, not one pass for all
     embedding: bool = False  # the model needs a projection head
     sweep: frozenset[str] = frozenset()  # the outputs on the whole training set that `plan` reads
-    host_plan: bool = False  # `plan` needs values, not tracers, so it is not jitted
+    host_plan: bool = False  # `plan` needs values, not tracers, so it is not jitted; the sweep runs if it looks
     # (key, feature count, classes) -> the method's own parameters, such as an extra head. Each net trains its copy as
     # params[slot]["own"], and `plan` finds all copies in sweep["own"].
     own: Callable[[Array, int, int], Tree] | None = None
@@ -156,6 +156,20 @@ def revise(recipe: Recipe, start: int, stop: int, change: Callable[[Method], Met
                 phases.append(Phase(phase.name, method, end - begin, phase.restart and begin == first))
         first = last
     return tuple(phases)
+
+
+def watch(recipe: Recipe, start: int, stop: int, observe: Callable[[Memory, Array, Labels], Memory]) -> Recipe:
+    """In epochs `start` to `stop`, let `observe` write to the memory from all rows' logits, ahead of each plan."""
+
+    def watching(method: Method) -> Method:
+        def plan(key: Array, memory: Memory, sweep: Sweep, labels: Labels) -> Plan:
+            found = observe(memory, sweep["logits"], labels)
+            host = method.plan(key, memory | found, sweep, labels)
+            return host._replace(memory=host.memory | found)
+
+        return method._replace(plan=plan, layout=replace(method.layout, sweep=method.layout.sweep | {"logits"}))
+
+    return revise(recipe, start, stop, watching)
 
 
 def subkey(key: Array, name: str) -> Array:

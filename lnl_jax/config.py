@@ -11,10 +11,10 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 from lnl_jax.augment import AugmentConfig
 from lnl_jax.bounds import Count, Seed, Share
 from lnl_jax.errors import InputError, require, require_known
-from lnl_jax.feed import FeedConfig
+from lnl_jax.loop.feed import FeedConfig
+from lnl_jax.loop.optimizers import TrainConfig
 from lnl_jax.methods import MethodOptions
 from lnl_jax.models import ModelConfig
-from lnl_jax.optimizers import TrainConfig
 
 Settings = TypeVar("Settings")
 

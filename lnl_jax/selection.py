@@ -14,11 +14,16 @@ def consensus(history: Array, *, threshold: float = 0.5) -> Array:
     return jnp.all(history > threshold, -2)
 
 
+def ranks(values: Array) -> Array:
+    """Each row's place, from 0 for the smallest value."""
+    return jnp.argsort(jnp.argsort(values))
+
+
 def small_loss(values: Array, keep: ArrayLike, valid: Array | None = None) -> Array:
     """The share `keep` of the valid rows with the smallest losses, rounded down but at least one."""
     chex.assert_rank(values, 1)
     valid = jnp.ones(len(values), bool) if valid is None else valid
-    rank = jnp.argsort(jnp.argsort(jnp.where(valid, values, jnp.inf)))
+    rank = ranks(jnp.where(valid, values, jnp.inf))
     return valid & (rank < jnp.maximum(jnp.floor(keep * valid.sum() * (1 + 2e-7)), 1))
 
 
@@ -28,6 +33,14 @@ def rank_in_class(values: Array, labels: Array) -> Array:
     ordered = labels[order]
     rank = jnp.arange(len(labels)) - jnp.searchsorted(ordered, ordered)
     return jnp.zeros_like(rank).at[order].set(rank)
+
+
+def class_samples(key: Array, labels: Array, classes: int, size: int) -> Array:
+    """Up to `size` and N/C random rows of each class, as [C, size] row numbers with -1 after a class's last."""
+    rows = len(labels)
+    place = rank_in_class(jax.random.uniform(key, (rows,)), labels)
+    table = jnp.full((classes, min(size, -(-rows // classes))), -1)
+    return table.at[labels, place].set(jnp.arange(rows), mode="drop")
 
 
 def small_loss_per_class(values: Array, labels: Array, classes: int, keep: ArrayLike) -> Array:

@@ -7,9 +7,10 @@ import pytest
 from helpers import COLOURS
 from tiny_runs import SETTINGS, run
 
-from lnl_jax import hardware, methods, parallel
+from lnl_jax import hardware, methods
 from lnl_jax.config import Setup, override
 from lnl_jax.data.source import Source
+from lnl_jax.devices import parallel
 from lnl_jax.errors import InputError
 from lnl_jax.models import ModelConfig, build_model
 from lnl_jax.speed import passes

@@ -123,8 +123,8 @@ def test_a_model_is_self_contained_and_predicts_by_name(project, tmp_path):
 
 
 def test_finetuning_changes_the_backbone_and_predicts(project, tmp_path, flags):
+    from lnl_jax.commands.saved import load_model
     from lnl_jax.models import weights
-    from lnl_jax.saved import load_model
 
     folder, truth = project
     lnl(

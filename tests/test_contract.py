@@ -14,10 +14,12 @@ import tiny_runs
 from helpers import ROOT
 from tiny_runs import INPUTS, LABELS, TRUTH, run
 
-from lnl_jax import loop, methods, optimizers
+from lnl_jax import methods
 from lnl_jax.base import Budget
 from lnl_jax.data import batches
 from lnl_jax.data.source import Source
+from lnl_jax.loop import optimizers
+from lnl_jax.loop.epochs import _schedule
 from lnl_jax.methods import auto
 
 METHODS = [*methods.HOSTS, "hambr", "rss_mgm+hambr"]
@@ -130,7 +132,7 @@ def test_each_stage_starts_afresh_and_runs_the_whole_schedule():
     kernels = [report.state.nets[0].params["head"]["kernel"].ravel() for report in reports]
     assert np.corrcoef(kernels[1], kernels[2])[0, 1] > 0.9 > np.corrcoef(kernels[2], kernels[3])[0, 1]
     train = optimizers.TrainConfig(epochs=7, decay_early_stages=False)
-    epochs = list(loop._schedule(methods.recipe("longremix", train.budget), train))
+    epochs = list(_schedule(methods.recipe("longremix", train.budget), train))
     found = [(each.number, each.train.epochs, each.train.final_rate) for each in epochs]
     assert found[2:4] == [(2, 3, 1.0), (0, 4, 0.01)]
 

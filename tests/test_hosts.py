@@ -16,10 +16,11 @@ import orbax.checkpoint as ocp
 import pytest
 from helpers import ROOT, refusal
 
-from lnl_jax import hosts, parallel
+from lnl_jax.devices import parallel
+from lnl_jax.devices.termination import Termination
 from lnl_jax.errors import Terminated
 from lnl_jax.experiment.cli import main
-from lnl_jax.feed import Draw, Feed, FeedConfig
+from lnl_jax.loop.feed import Draw, Feed, FeedConfig
 
 EPOCHS = 12
 FLAGS = [
@@ -105,7 +106,7 @@ def test_sigterm_keeps_every_finished_epoch(tmp_path):
 
 
 def test_sigterm_waits_for_a_save_to_begin():
-    termination, steps = hosts.Termination(), []
+    termination, steps = Termination(), []
     with pytest.raises(Terminated), termination.watched():
         with termination.put_off():
             signal.raise_signal(signal.SIGTERM)

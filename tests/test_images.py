@@ -3,8 +3,8 @@ import pytest
 from helpers import swatch
 from PIL import Image
 
-from lnl_jax import embed
 from lnl_jax.data import images
+from lnl_jax.models import embed
 
 RGB = np.kron(np.random.default_rng(0).integers(0, 256, (3, 4, 3)), np.ones((16, 16, 1))).astype(np.uint8)
 PICTURE = Image.fromarray(RGB)

@@ -14,7 +14,7 @@ from scipy.special import entr, expit, log_softmax, softmax
 
 from lnl_jax.base import Budget, ClassCount, Context, Labels, Outputs, Rows, stages
 from lnl_jax.errors import InputError
-from lnl_jax.methods import afm, cleannet, coteaching, deepself, history, josrc, pnp, soft_labels
+from lnl_jax.methods import afm, cleannet, coteaching, crssc, deepself, josrc, pencil, plc, pnp, self_adaptive, selfie
 from lnl_jax.methods.noise_rate import estimate_noise_rate
 
 B, C, N = 16, 4, 20
@@ -178,9 +178,9 @@ def test_pnp_weights_three_losses_by_its_head(weighting, relabel_all):
 
 
 def test_selfie_relabels_settled_rows_for_good():
-    recipe = history.selfie(Budget(30, 3), history.SELFIEConfig(window=3), told=0.5)
+    recipe = selfie.selfie(Budget(30, 3), selfie.SELFIEConfig(window=3), told=0.5)
     assert [[phase.epochs for phase in stage] for stage in stages(recipe)] == [[3, 7]] * 3
-    assert len(stages(history.selfie(BUDGET))) == 1
+    assert len(stages(selfie.selfie(BUDGET))) == 1
     other = (Y + 1) % C
     predictions, refurbished = np.tile(np.arange(3)[:, None], N), np.full(N, -1)
     predictions[:, :4] = other[:4]  # settled, but row 2 has too short a history and row 3 is verified
@@ -203,7 +203,7 @@ def test_selfie_relabels_settled_rows_for_good():
 
 
 def test_crssc_reuses_certain_rows_under_their_most_confident_class():
-    method = history.crssc(BUDGET)[-1].method
+    method = crssc.crssc(BUDGET)[-1].method
     # Two doubtful votes for class 1 beat one for class 2 only in the later rows.
     confidences = np.stack([np.where(np.arange(N) < 8, 0.9, 0.5), np.full(N, 0.3), np.full(N, 0.3)])
     before = {"predictions": np.tile([[2], [1], [1]], N), "confidences": confidences}
@@ -220,7 +220,7 @@ def test_crssc_reuses_certain_rows_under_their_most_confident_class():
 
 
 def test_plc_corrects_by_the_ratio_and_loosens_it_when_nothing_changes():
-    method, labels = history.plc(Budget(12, 2))[-1].method, labels_of([0, 0, 0, 0], verified=[3], classes=2)
+    method, labels = plc.plc(Budget(12, 2))[-1].method, labels_of([0, 0, 0, 0], verified=[3], classes=2)
     memory, found = method.init(labels), []
     for first in ([0.1, 0.4, 0.9, 0.1], [0.1, 0.1, 0.9, 0.1], [0.1, 0.4, 0.1, 0.1]):
         memory |= {"latest": jnp.array([first, 1 - np.array(first)]).T}
@@ -233,9 +233,9 @@ def test_plc_corrects_by_the_ratio_and_loosens_it_when_nothing_changes():
 
 
 def test_pencil_descends_on_the_labels_and_then_holds_them():
-    method = soft_labels.pencil(
-        BUDGET, soft_labels.PENCILConfig(label_steps=10, compatibility_weight=2.0, entropy_weight=0.1)
-    )[-1].method
+    method = pencil.pencil(BUDGET, pencil.PENCILConfig(label_steps=10, compatibility_weight=2.0, entropy_weight=0.1))[
+        -1
+    ].method
     before, p = rng.normal(size=(N, C)).astype(np.float32), softmax(Z[0], 1)
     verified, expected, q = np.arange(B) == 5, before[:B], softmax(before[:B], 1)
     for _ in range(2):  # ten steps over five visits
@@ -255,7 +255,7 @@ def test_pencil_descends_on_the_labels_and_then_holds_them():
 def test_self_adaptive_targets_move_as_far_in_a_short_run(budget, momentum):
     verified = np.arange(B) == 0
     targets = np.where(verified[:, None], ONE_HOT, momentum * ONE_HOT + (1 - momentum) * softmax(Z[0], 1))
-    value, memory = step(soft_labels.self_adaptive(budget)[-1].method, 5.0, verified=verified)
+    value, memory = step(self_adaptive.self_adaptive(budget)[-1].method, 5.0, verified=verified)
     assert value == near(np.average(ce(Z[0], targets), weights=targets.max(1)))
     assert memory["targets"][:B] == near(targets)
 
@@ -350,11 +350,11 @@ RECIPES = [
     coteaching.peer_learning,
     josrc.josrc,
     pnp.pnp,
-    history.selfie,
-    history.crssc,
-    history.plc,
-    soft_labels.pencil,
-    soft_labels.self_adaptive,
+    selfie.selfie,
+    crssc.crssc,
+    plc.plc,
+    pencil.pencil,
+    self_adaptive.self_adaptive,
     afm.afm,
     deepself.deepself,
     cleannet.cleannet,
@@ -368,7 +368,7 @@ def test_no_phase_is_empty_and_the_budget_is_spent(build):
         assert (sum(epochs), min(epochs) > 0, build(budget)[-1].name) == (budget.epochs, True, "main")
 
 
-@pytest.mark.parametrize("build", [josrc.josrc, pnp.pnp, history.crssc])
+@pytest.mark.parametrize("build", [josrc.josrc, pnp.pnp, crssc.crssc])
 def test_verified_rows_are_clean_whatever_the_net_says(build):
     method = build(BUDGET)[-1].method
     found = selected(method, step(method, 11.0, verified=~NOBODY)[1])

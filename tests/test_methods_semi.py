@@ -12,10 +12,12 @@ from scipy.special import log_softmax, logsumexp, softmax
 
 from lnl_jax import augment, mixmatch
 from lnl_jax.base import Budget, ClassCount, Context, Labels, Outputs, Rows, stages
-from lnl_jax.methods.dividemix import DivideMixConfig, PSSCLConfig, dividemix, psscl
+from lnl_jax.methods.cotraining import DivideMixConfig
+from lnl_jax.methods.dividemix import dividemix
 from lnl_jax.methods.l2b import L2BConfig, l2b
 from lnl_jax.methods.longremix import LongReMixConfig, longremix
 from lnl_jax.methods.promix import ProMixConfig, agreed, promix
+from lnl_jax.methods.psscl import PSSCLConfig, psscl
 from lnl_jax.methods.rrl import RRLConfig, neighbour_vote, rrl
 from lnl_jax.methods.unicon import UNICONConfig, unicon
 

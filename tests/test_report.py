@@ -9,7 +9,7 @@ from helpers import blobs, flipped, photo_folder
 from playwright.sync_api import expect, sync_playwright
 
 import lnl_jax
-from lnl_jax.auditing import report
+from lnl_jax.commands.auditing import report
 
 NAMES = ("<img src=x onerror=alert(1)>", '=green "a", b', "{{script}}<!--<script>")
 BROWSER = os.environ.get("CHROMIUM") or next(

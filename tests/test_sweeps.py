@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from helpers import COLOURS, blobs, read_csv, refusal
 
-from lnl_jax import methods, presets, published
+from lnl_jax import methods, presets
 from lnl_jax.config import override, validate
 from lnl_jax.experiment import cli as run_cli
 from lnl_jax.experiment import embeddings
 from lnl_jax.methods.supervised import ce, supervised
+from lnl_jax.presets import published
 from lnl_jax.studies import cli as study_cli
 from lnl_jax.studies.catalogue import studies
 from lnl_jax.sweeps.cli import main

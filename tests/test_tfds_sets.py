@@ -10,7 +10,7 @@ from PIL import Image
 
 from lnl_jax import presets
 from lnl_jax.config import override
-from lnl_jax.data import images
+from lnl_jax.data import images, tfds_download
 from lnl_jax.data import tfds as reader
 from lnl_jax.errors import InputError
 from lnl_jax.experiment import load_benchmark, load_outsiders
@@ -24,7 +24,7 @@ HUMAN = np.where(np.arange(30) % 3, LABELS, (LABELS + 1) % 10)
 def offline(tmp_path, monkeypatch):
     monkeypatch.setattr(tfds.core.constants, "DATA_DIR", str(tmp_path))  # TFDS reads its variable only on import
     monkeypatch.setattr(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True)
-    monkeypatch.setattr(reader, "_reachable", lambda url: False)
+    monkeypatch.setattr(tfds_download, "_reachable", lambda url: False)
 
 
 def prepare(name, splits):

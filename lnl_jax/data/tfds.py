@@ -1,109 +1,21 @@
-"""Image sets from TensorFlow Datasets. TensorFlow is needed only to prepare one."""
+"""Reading image sets from TensorFlow Datasets, whole or as a stream."""
 
 import importlib.util
-import logging
 import math
 import zlib
-from concurrent.futures import Future
-from pathlib import Path
-from threading import Thread
 from typing import Any
 
 import numpy as np
-import requests
 
 from lnl_jax.data import tables
 from lnl_jax.data.npz import Arrays
 from lnl_jax.data.streams import Photos
+from lnl_jax.data.tfds_download import CIFAR_N, hide_accelerators, manual_files, prepared
 from lnl_jax.errors import InputError, require
 
 INSTEAD = "or give the data as a file with --data=FILE.npz"
-SECONDS_TO_CONNECT = 5
 MAX_RESIDENT_BYTES = 4 * 2**30
 HUMAN_LABELS = {"worse_label": "human_worst", "aggre_label": "human_aggregate", "noise_label": "human_fine"}
-# The number of classes, and the first version whose human labels belong to their images.
-CIFAR_N = {"cifar10_n": (10, "1.0.4"), "cifar100_n": (100, "1.0.1")}
-
-
-def _reachable(url: str) -> bool:
-    """Whether anything answers. Left to find out for itself, TFDS retries for minutes."""
-    answer: Future[bool] = Future()
-
-    def ask() -> None:
-        try:
-            requests.head(url, timeout=SECONDS_TO_CONNECT)
-            answer.set_result(True)
-        except OSError:
-            answer.set_result(False)
-
-    # A socket's timeout does not cover looking up the name.
-    Thread(target=ask, daemon=True).start()
-    try:
-        return answer.result(SECONDS_TO_CONNECT)
-    except TimeoutError:
-        return False
-
-
-def _hide_accelerators() -> None:
-    """TensorFlow would otherwise claim the memory that JAX needs."""
-    import tensorflow as tf
-
-    for kind in ("GPU", "TPU"):
-        tf.config.set_visible_devices([], kind)
-
-
-def _manual_files(builder: Any) -> list[Path]:
-    """What TFDS cannot download of CIFAR-N: the labels, their order, and notes on the workers."""
-    classes, folder = CIFAR_N[builder.name][0], Path(builder.data_dir_root) / "downloads" / "manual"
-    names = f"CIFAR-{classes}_human_annotations.csv", f"image_order_c{classes}.npy", f"side_info_cifar{classes}N.csv"
-    return [folder / name for name in names]
-
-
-def _prepare(builder: Any, instead: str) -> None:
-    missing = f"{builder.name} is not prepared in {builder.data_dir_root}"
-    urls = list(builder.url_infos or ())
-    if builder.name in CIFAR_N:
-        labels, order, notes = files = _manual_files(builder)
-        require(
-            all(map(Path.is_file, files)),
-            f"{missing}, and needs three files in {labels.parent}: {order.name} and {notes.name} from "
-            f"https://github.com/UCSC-REAL/cifar-10-100n, and {labels.name}, which holds the arrays of its "
-            f"{labels.name.replace('annotations.csv', 'ordered.npy')} as columns; place them there, {instead}",
-        )
-        urls = urls or [builder._cifar_info.url]  # TFDS lists no addresses for these two
-    for url in urls[:1]:
-        require(_reachable(url), f"{missing} and {url} cannot be reached; connect to the network, {instead}")
-    require(
-        importlib.util.find_spec("tensorflow"),
-        f'{missing}, and preparing it needs TensorFlow; run pip install ".[tensorflow]", {instead}',
-    )
-    _hide_accelerators()
-    try:
-        builder.download_and_prepare(file_format="array_record")
-    except Exception as error:  # downloading and extracting raise types of several libraries
-        reason = " ".join(str(error).split())
-        raise InputError(f"TFDS could not prepare {builder.name} ({reason}); try again, {instead}") from error
-
-
-def _prepared(name: str, features: set[str], instead: str) -> Any:
-    """The builder of a dataset, prepared first if need be, under `TFDS_DATA_DIR`."""
-    require(importlib.util.find_spec("tensorflow_datasets"), f"{name} needs TFDS; install it, {instead}")
-    import tensorflow_datasets as tfds
-
-    # Otherwise every builder first asks a Google bucket for metadata, which hangs when offline.
-    tfds.core.utils.gcs_utils._is_gcs_disabled = True
-    logging.getLogger("absl").setLevel(logging.ERROR)  # it warns of every dataset that is not yet prepared
-    try:
-        builder = tfds.builder(name)
-    except (tfds.core.DatasetNotFoundError, ValueError):
-        raise InputError(f"TFDS has no dataset {name!r}; correct the name, {instead}") from None
-    require(features <= set(builder.info.features), f"{name} is not a set of labelled images")
-    if builder.name in CIFAR_N:
-        first = CIFAR_N[builder.name][1]
-        require(builder.version >= first, f"{name} misplaces its human labels; use version {first} or later, {instead}")
-    if not builder.is_prepared():
-        _prepare(builder, instead)
-    return builder
 
 
 def _random_access(builder: Any) -> bool:
@@ -126,7 +38,7 @@ def _examples(
     require(
         importlib.util.find_spec("tensorflow"), f"reading {builder.data_dir} needs TensorFlow; install it, {instead}"
     )
-    _hide_accelerators()
+    hide_accelerators()
     return list(builder.as_dataset(split=split, decoders=decoders).take(limit or -1).as_numpy_iterator())
 
 
@@ -175,7 +87,7 @@ def _label_arrays(builder: Any, examples: list[dict[str, Any]], split: str) -> A
 
 def _own_clean_labels(builder: Any) -> Arrays:
     """CIFAR-N's copy of the clean labels, which TFDS drops. They show whether its rows are in the images' order."""
-    labels, order, _ = _manual_files(builder)
+    labels, order, _ = manual_files(builder)
     if not (labels.is_file() and order.is_file()):
         return {}
     rows = tables.read_table(labels, ["clean_label"])
@@ -188,7 +100,7 @@ def _own_clean_labels(builder: Any) -> Arrays:
 
 def load(name: str, instead: str = INSTEAD) -> Arrays | Photos:
     """The dataset in the layout of a `--data` file, or streamed if its images differ in size or are too many."""
-    builder = _prepared(name, {"image", "label"}, instead)
+    builder = prepared(name, {"image", "label"}, instead)
     splits, shape = builder.info.splits, builder.info.features["image"].shape
     tests = [each for each in ("test", "validation") if each in splits]
     require("train" in splits and tests, f"{name} needs a train split, and a test or validation split")
@@ -216,5 +128,5 @@ def load(name: str, instead: str = INSTEAD) -> Arrays | Photos:
 def encoded_images(name: str, split: str, limit: int | None) -> list[bytes]:
     """The first images of a split, as files' contents. TFDS stores them shuffled, so they are a fair sample."""
     instead = "or give a folder of images or an npz"
-    builder = _prepared(name, {"image"}, instead)
+    builder = prepared(name, {"image"}, instead)
     return [each["image"] for each in _examples(builder, split, instead, limit=limit, decoders=_undecoded())]

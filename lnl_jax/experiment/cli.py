@@ -7,9 +7,10 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from lnl_jax import checkpoint, files, hosts, methods, presets, published, runner
+from lnl_jax import files, methods, presets
 from lnl_jax.config import RunConfig, flatten, override
 from lnl_jax.data.layouts import LAYOUTS
+from lnl_jax.devices import hosts
 from lnl_jax.errors import exit_code, require
 from lnl_jax.experiment.benchmark import Benchmark
 from lnl_jax.experiment.corruption import HUMAN_KINDS
@@ -18,6 +19,8 @@ from lnl_jax.experiment.loading import load_benchmark
 from lnl_jax.experiment.opening import for_data, open_data
 from lnl_jax.experiment.run import run
 from lnl_jax.experiment.verified import with_verified
+from lnl_jax.presets import published
+from lnl_jax.runs import runner, workdir
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -56,8 +59,8 @@ def _list_configs() -> None:
 def _default_folder(config: RunConfig, benchmark: Benchmark) -> Path:
     """The folder of this very run if there is one. Any change of setting or data gets a new one."""
     stem, identity = f"{config.name}-{config.method}-seed{config.seed}", runner.identity(config, benchmark.fingerprint)
-    for stored in sorted(Path("runs").glob(f"{glob.escape(stem)}-*/{checkpoint.IDENTITY}")):
-        if not checkpoint.differences(stored.parent, identity):
+    for stored in sorted(Path("runs").glob(f"{glob.escape(stem)}-*/{workdir.IDENTITY}")):
+        if not workdir.differences(stored.parent, identity):
             return stored.parent
     return Path("runs") / f"{stem}-{hashlib.sha256(str(identity).encode()).hexdigest()[:6]}"
 

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from lnl_jax import files
-from lnl_jax.checkpoint import History
+from lnl_jax.runs.checkpoint import History
 
 
 def save_figure(figure: Figure, path: Path) -> None:

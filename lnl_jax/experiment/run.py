@@ -5,12 +5,14 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from lnl_jax import files, hosts, runner
+from lnl_jax import files, methods
 from lnl_jax.config import RunConfig
+from lnl_jax.devices import hosts
 from lnl_jax.experiment.benchmark import Benchmark
 from lnl_jax.experiment.loading import load_benchmark
 from lnl_jax.experiment.plot import plot_history, save_figure
 from lnl_jax.experiment.verified import with_verified
+from lnl_jax.runs import runner
 
 Measure = Callable[[RunConfig, Benchmark, runner.Run], dict[str, Any]]
 
@@ -38,10 +40,11 @@ def run(
         score=lambda report: data.score(report.selections),
         quiet=quiet,
     ) as done:
+        unread = methods.unread_options(config.method, config.train.budget, config)
         result = done.result | {
             "noise_rate": shared.noise_rate,
             "clean_labels": data.clean_labels,
-            "told_noise_rate": runner.identity(config, "").get("assumed_noise_rate"),
+            "told_noise_rate": None if "assumed_noise_rate" in unread else config.assumed_noise_rate,
             "rows": len(data.train),
             "test_rows": len(data.test),
             "scored_on": "validation" if config.data.validation else "test",

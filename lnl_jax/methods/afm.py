@@ -1,6 +1,6 @@
 """Attentive feature mixup (Peng et al. 2020): a learned gate mixes the features of pairs of rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import jax
@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from lnl_jax import losses
-from lnl_jax.base import Aux, Budget, Context, Layout, Memory, Method, Phase, Recipe, Rows, Stream, Tree, masked_mean
+from lnl_jax.base import Aux, Budget, Context, Memory, Method, Phase, Recipe, Rows, Tree, masked_mean
 from lnl_jax.bounds import NonNegative
 from lnl_jax.methods.linear import apply_linear, glorot_layers
-from lnl_jax.methods.supervised import plan_all_rows
+from lnl_jax.methods.supervised import WEAK_VIEW, plan_all_rows
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,4 @@ def afm(budget: Budget, config: AFMConfig = AFMConfig()) -> Recipe:
         total = config.mixed_weight * terms["mixed"] + config.plain_weight * terms["labelled"]
         return total, Aux((outputs.stats,), {}, terms)
 
-    return (
-        Phase("main", Method(Layout({"all": Stream(("weak",))}, own=_gate), plan_all_rows(1), loss), budget.epochs),
-    )
+    return (Phase("main", Method(replace(WEAK_VIEW, own=_gate), plan_all_rows(1), loss), budget.epochs),)

@@ -1,6 +1,6 @@
 """Our own recipe: work out each row's true class by cross-fitting, train on that, and let the net improve on it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jax
 import jax.numpy as jnp
@@ -14,24 +14,22 @@ from lnl_jax.base import (
     Budget,
     Context,
     Labels,
-    Layout,
     Memory,
     Method,
     Phase,
     Plan,
     Recipe,
     Rows,
-    Stream,
     Sweep,
     Tree,
     masked_mean,
 )
 from lnl_jax.bounds import Count, NonNegative, Positive, Share
-from lnl_jax.methods.supervised import GCEConfig, gce_loss, plan_all_rows, supervised
+from lnl_jax.methods.row_memory import KEPT_CHANGED_OR_OPEN
+from lnl_jax.methods.supervised import WEAK_VIEW, GCEConfig, all_rows, gce_loss, plan_all_rows, supervised
 from lnl_jax.posterior.features import sum_by
 from lnl_jax.posterior.transition import noise_matrix
 
-SUBSETS = ("clean", "relabel", "open")
 HEAVY_NOISE = (0.6, 0.8)  # the estimated shares of wrong labels between which `row_targets` changes its ways
 
 
@@ -93,16 +91,14 @@ def row_targets(believed: Array, labels: Array, wrong: Array, refining: Array, c
 
 def auto(budget: Budget, config: AutoConfig = AutoConfig(), warmup: GCEConfig = GCEConfig()) -> Recipe:
     """Embeddings and pretrained backbones need no warm-up. A network from scratch first learns a representation."""
-    every_row = plan_all_rows(1)
 
     def init(labels: Labels) -> Memory:
         blank = np.zeros((len(labels.given), labels.classes + 1), np.float32)
         return beliefs(blank, np.asarray(labels.given)) | {"noise_matrix": np.zeros((labels.classes,) * 2, np.float32)}
 
     def judge(key: Array, memory: Memory, sweep: Sweep, labels: Labels) -> Plan:
-        plan = every_row(key, memory, sweep, labels)
         if memory["shares"].any():  # the caller brought the posterior
-            return plan
+            return all_rows(labels)
         given = np.asarray(labels.given)
         found = posterior.infer(
             np.asarray(sweep["representation"][0]),
@@ -111,17 +107,17 @@ def auto(budget: Budget, config: AutoConfig = AutoConfig(), warmup: GCEConfig = 
             verified=np.where(labels.verified, given, posterior.UNVERIFIED),
             seed=int(jax.random.bits(key)),
         )
-        return plan._replace(memory=beliefs(found.truth, given))
+        return all_rows(labels, beliefs(found.truth, given))
 
     def refine(key: Array, memory: Memory, sweep: Sweep, labels: Labels) -> Plan:
         if len(labels.given) < config.fewest_to_refine or memory["wrong"] < config.least_noise_to_refine:
-            return every_row(key, memory, sweep, labels)
+            return all_rows(labels)
         known, given = jax.device_get(memory), np.asarray(labels.given)
         # Estimated once: from the net's own targets, it would drift towards no noise as the net memorises labels.
         model = {} if known["noise_matrix"].any() else noise_model(known["targets"], given)
         targets = refined(known | model, sweep["logits"][0], given, config)
         targets = np.where(np.asarray(labels.verified)[:, None], known["targets"], targets)
-        return every_row(key, memory, sweep, labels)._replace(memory=model | {"targets": targets})
+        return all_rows(labels, model | {"targets": targets})
 
     def loss(key: Array, params: Tree, memory: Memory, batch: dict[str, Rows], context: Context) -> tuple[Array, Aux]:
         rows, refining = batch["all"], memory["noise_matrix"].any()
@@ -133,17 +129,12 @@ def auto(budget: Budget, config: AutoConfig = AutoConfig(), warmup: GCEConfig = 
         return masked_mean(losses.cross_entropy(logits, targets), rows.valid), Aux((outputs.stats,), {}, {})
 
     def selections(memory: Memory) -> dict[str, Array]:
-        return dict(zip(SUBSETS, memory["subsets"][:, None], strict=True))
+        return dict(zip(KEPT_CHANGED_OR_OPEN.names, memory["subsets"][:, None], strict=True))
 
-    streams = {"all": Stream(("weak",))}
-    steady = Method(Layout(streams), every_row, loss, init, selections)
-    first = steady._replace(layout=Layout(streams, sweep=frozenset({"representation"}), host_plan=True), plan=judge)
-    last = Method(
-        Layout(streams, sweep=frozenset({"logits"}), host_plan=True),
-        refine,
-        loss,
-        init,
-        selections,
+    steady = Method(WEAK_VIEW, plan_all_rows(1), loss, init, selections)
+    first, last = (
+        steady._replace(layout=replace(WEAK_VIEW, sweep=frozenset({reads}), host_plan=True), plan=plan)
+        for plan, reads in ((judge, "representation"), (refine, "logits"))
     )
     warm = budget.warmup if budget.from_scratch and budget.epochs > 1 else 0
     fixed = max(1, round(config.refine_from * (budget.epochs - warm)))

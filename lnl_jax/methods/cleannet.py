@@ -1,6 +1,6 @@
 """CleanNet (Lee et al. 2018): learn from people's checks whether a row fits its label, and weight rows by that."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import jax
@@ -8,30 +8,13 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from lnl_jax import losses, sphere
-from lnl_jax.base import (
-    Aux,
-    Budget,
-    Context,
-    Labels,
-    Layout,
-    Memory,
-    Method,
-    Phase,
-    Plan,
-    Recipe,
-    Rows,
-    Stream,
-    Sweep,
-    Tree,
-    masked_mean,
-    subkey,
-)
+from lnl_jax import losses, selection, sphere
+from lnl_jax.base import Budget, Context, Labels, Memory, Phase, Plan, Recipe, Rows, Sweep, Tree, masked_mean, subkey
 from lnl_jax.bounds import Count, NonNegative, Positive, Share
 from lnl_jax.errors import require
-from lnl_jax.methods.deepself import class_samples
 from lnl_jax.methods.linear import apply_linear, glorot_layers
-from lnl_jax.methods.supervised import plan_all_rows
+from lnl_jax.methods.row_memory import clean_rows
+from lnl_jax.methods.supervised import WEAK_VIEW, all_rows, on_weak_view
 
 BATCH = 32  # checked pairs in each of the encoders' steps, and as many unchecked ones
 
@@ -111,7 +94,7 @@ def _refuted(labels: Labels) -> Array:
 def _fit_cosines(key: Array, features: Array, labels: Labels, config: CleanNetConfig) -> Array:
     """Train the encoders, and return each row's cosine to its label."""
     features, refuted, count = sphere.normalize(features - features.mean(0)), _refuted(labels), len(features)
-    samples = class_samples(subkey(key, "samples"), labels, 40 * config.references)
+    samples = selection.class_samples(subkey(key, "samples"), labels.given, labels.classes, 40 * config.references)
     references = jax.lax.map(lambda rows: class_references(features[rows], rows >= 0, config.references), samples)
 
     # Pair i is row i with its label, and pair N + i is row i with the class ruled out for it.
@@ -146,7 +129,6 @@ def cleannet(budget: Budget, config: CleanNetConfig = CleanNetConfig()) -> Recip
     on ln(1 + features), not centred unit ones, and seeds k-means by k-means++. It has no `other_classes`, without
     which a list of confirmations alone would make every row fit every class.
     """
-    every_row = plan_all_rows(1)
 
     def init(labels: Labels) -> Memory:
         require(
@@ -160,19 +142,17 @@ def cleannet(budget: Budget, config: CleanNetConfig = CleanNetConfig()) -> Recip
         cosines = jnp.where(labels.verified, 1, jnp.where(_refuted(labels) == labels.given, -1, cosines))
         clean = cosines >= config.margin
         weights = jax.nn.relu(cosines) if config.weighting == "soft" else clean.astype(cosines.dtype)
-        return every_row(key, memory, sweep, labels)._replace(memory={"weights": weights, "clean": clean[None]})
+        return all_rows(labels, {"weights": weights, "clean": clean[None]})
 
-    def loss(key: Array, params: Tree, memory: Memory, batch: dict[str, Rows], context: Context) -> tuple[Array, Aux]:
-        rows = batch["all"]
-        outputs = context.forward(params, 0, rows.views[0])
-        each = memory["weights"][rows.indices] * losses.cross_entropy(outputs.logits, rows.label)
-        return masked_mean(each, rows.valid), Aux((outputs.stats,), {}, {})
+    def loss(logits: Array, rows: Rows, memory: Memory, context: Context) -> tuple[Array, Memory]:
+        each = memory["weights"][rows.indices] * losses.cross_entropy(logits, rows.label)
+        return masked_mean(each, rows.valid), {}
 
-    streams = {"all": Stream(("weak",))}
-    main = Method(Layout(streams), every_row, loss, init, lambda memory: {"clean": memory["clean"]})
-    first = main._replace(layout=Layout(streams, sweep=frozenset({"representation"})), plan=judge)
+    warmup = on_weak_view(loss, init=init)
+    main = warmup._replace(selections=clean_rows)
+    first = main._replace(layout=replace(WEAK_VIEW, sweep=frozenset({"representation"})), plan=judge)
     phases = (
-        Phase("warm-up", Method(Layout(streams), every_row, loss, init), budget.warmup),
+        Phase("warm-up", warmup, budget.warmup),
         Phase("main", first, 1),
         Phase("main", main, budget.epochs - budget.warmup - 1),
     )

@@ -1,33 +1,19 @@
 """Two nets that see the same batch and choose rows for each other: Co-teaching and its relatives."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from lnl_jax import losses, selection
-from lnl_jax.base import (
-    Aux,
-    Budget,
-    Context,
-    Labels,
-    Layout,
-    Memory,
-    Method,
-    Phase,
-    Recipe,
-    Rows,
-    Stream,
-    Tree,
-    masked_mean,
-)
+from lnl_jax.base import Aux, Budget, Context, Labels, Memory, Method, Phase, Recipe, Rows, Tree, masked_mean
 from lnl_jax.bounds import NonNegative, Share
 from lnl_jax.methods.division import row_losses
 from lnl_jax.methods.noise_rate import with_noise_rate
 from lnl_jax.methods.row_memory import write_rows
-from lnl_jax.methods.supervised import plan_all_rows
+from lnl_jax.methods.supervised import WEAK_VIEW, plan_all_rows
 
 NETS = 2
 # (logits [2, B, C], rows, share to keep, epoch) -> each net's loss on each row, and the rows that it learns from
@@ -85,7 +71,7 @@ def _pair(rule: Rule, keep: Callable[[Memory, Array], Array]) -> Method:
         metrics = {"chosen": masked_mean(chosen.mean(0), rows.valid)}
         return jax.vmap(masked_mean)(each, chosen).sum(), Aux(tuple(net.stats for net in outputs), changed, metrics)
 
-    return Method(Layout({"all": Stream(("weak",))}, NETS), plan_all_rows(NETS), loss, init)
+    return Method(replace(WEAK_VIEW, nets=NETS), plan_all_rows(NETS), loss, init)
 
 
 def _forgetting(rule: Rule, budget: Budget, config: CoteachingConfig, told: float | None) -> Recipe:
@@ -106,9 +92,8 @@ def decoupling(budget: Budget, config: DecouplingConfig = DecouplingConfig()) ->
     """
 
     def rule(logits: Array, rows: Rows, keep: Array, epoch: Array) -> tuple[Array, Array]:
-        return row_losses(logits, rows.label), _disagreeing(logits, rows) | (
-            epoch < _first_epochs(config.start, budget)
-        )
+        early = epoch < _first_epochs(config.start, budget)
+        return row_losses(logits, rows.label), _disagreeing(logits, rows) | early
 
     return (Phase("main", _pair(rule, lambda memory, epoch: jnp.ones(())), budget.epochs),)
 

@@ -28,6 +28,7 @@ from lnl_jax.base import (
 )
 from lnl_jax.bounds import Count, NonNegative, Positive, Share
 from lnl_jax.methods.division import Divider, row_losses
+from lnl_jax.methods.row_memory import clean_rows, pushed
 from lnl_jax.methods.supervised import RowLoss, supervised
 
 NETS = 2
@@ -74,7 +75,7 @@ def by_gmm(divider: Divider, loss_window: int) -> Selector:
         loss, changed = row_losses(logits, labels.given), {}
         if loss_window > 1:
             scaled = (loss - loss.min(1, keepdims=True)) / jnp.maximum(jnp.ptp(loss, 1, keepdims=True), 1e-6)
-            changed[recent] = jnp.concatenate([scaled[:, None], memory[recent][:, :-1]], 1)
+            changed[recent] = jax.vmap(pushed)(memory[recent], scaled)
             loss = changed[recent].mean(1)
         history, clean, alerts = divider.divide_by(memory, loss, labels)
         return changed | {divider.name: history, "clean": clean}, alerts
@@ -147,7 +148,7 @@ def co_training(
 
     streams = {"clean": Stream(views, 0.5), "noisy": Stream(views, 0.5)}
     layout = Layout(streams, NETS, turns=True, embedding=bool(contrast), sweep=frozenset({"logits"}))
-    return Method(layout, plan, loss, init, lambda memory: {"clean": memory["clean"]})
+    return Method(layout, plan, loss, init, clean_rows)
 
 
 def warm_up_pair(budget: Budget, warmup_loss: RowLoss, main: Method, name: str = "main") -> Recipe:

@@ -1,6 +1,6 @@
 """Dividing rows into clean and noisy by a GMM on each net's losses, over a window of epochs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax
@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from lnl_jax import gmm, losses, selection
-from lnl_jax.base import Budget, Labels, Memory, Method, Plan, Recipe, Sweep, revise
+from lnl_jax.base import Budget, Labels, Memory, Recipe, watch
+from lnl_jax.methods.row_memory import pushed
 
 
 class Division(NamedTuple):
@@ -52,7 +53,7 @@ class Divider:
         """An empty consensus falls back on the newest epoch's clean rows, and failing that on all rows."""
         loss = jnp.roll(loss, 1, 0)
         newest = jax.vmap(self._probability, (0, None))(loss, labels)
-        history = jnp.concatenate([newest[:, None], memory[self.name][:, :-1]], 1)
+        history = jax.vmap(pushed)(memory[self.name], newest)
         clean = selection.consensus(history, threshold=self.threshold)
         alerts = {
             "all losses are equal, so every row counts as clean": jax.vmap(gmm.all_equal)(loss).any(),
@@ -65,12 +66,7 @@ class Divider:
     def fill_window(self, recipe: Recipe, budget: Budget) -> Recipe:
         """Also record the last warm-up epochs, so that the window is full when selection starts."""
 
-        def recording(method: Method) -> Method:
-            def plan(key: Array, memory: Memory, sweep: Sweep, labels: Labels) -> Plan:
-                host = method.plan(key, memory, sweep, labels)
-                history = self.divide(memory, sweep["logits"], labels).history
-                return host._replace(memory=host.memory | {self.name: history})
+        def record(memory: Memory, logits: Array, labels: Labels) -> Memory:
+            return {self.name: self.divide(memory, logits, labels).history}
 
-            return method._replace(plan=plan, layout=replace(method.layout, sweep=method.layout.sweep | {"logits"}))
-
-        return revise(recipe, max(1, budget.warmup - self.window + 1), budget.warmup, recording)
+        return watch(recipe, max(1, budget.warmup - self.window + 1), budget.warmup, record)

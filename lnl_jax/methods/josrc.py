@@ -11,10 +11,8 @@ from jax import Array
 from lnl_jax import losses, selection
 from lnl_jax.base import Aux, Budget, Context, Labels, Layout, Memory, Method, Recipe, Rows, Stream, Tree, masked_mean
 from lnl_jax.bounds import Positive, Share
-from lnl_jax.methods.row_memory import Subsets
+from lnl_jax.methods.row_memory import KEPT_CHANGED_OR_OPEN
 from lnl_jax.methods.supervised import after_warmup, label_smoothing, plan_all_rows
-
-SPLIT = Subsets(("clean", "relabel", "open"))
 
 
 @dataclass(frozen=True)
@@ -46,7 +44,7 @@ def josrc(budget: Budget, config: JoSRCConfig = JoSRCConfig()) -> Recipe:
 
     def init(labels: Labels) -> Memory:
         label_smoothing("josrc", config.smoothing, labels.classes)  # refuse a bad value before anything is written
-        return SPLIT.init(labels) | {"teacher_steps": jnp.int32(0)}
+        return KEPT_CHANGED_OR_OPEN.init(labels) | {"teacher_steps": jnp.int32(0)}
 
     def loss(
         key: Array, params: Tree, memory: Memory, batch: dict[str, Rows], context: Context, *, warming: bool
@@ -74,9 +72,11 @@ def josrc(budget: Budget, config: JoSRCConfig = JoSRCConfig()) -> Recipe:
             "consistency": masked_mean(jnp.where(outside, -bits, bits), rows.valid),
         }
         total = (1 - config.consistency_weight) * terms["labelled"] + config.consistency_weight * terms["consistency"]
-        changed |= SPLIT.record(memory, rows, clean, ~clean & ~outside, outside)
+        changed |= KEPT_CHANGED_OR_OPEN.record(memory, rows, clean, ~clean & ~outside, outside)
         return total, Aux((outputs.stats,), changed, terms)
 
     layout = Layout({"all": Stream(("weak", "weak"))}, teacher=True)
     warmup = Method(layout, plan_all_rows(1), partial(loss, warming=True), init)
-    return after_warmup(budget, warmup, warmup._replace(loss=partial(loss, warming=False), selections=SPLIT.selections))
+    return after_warmup(
+        budget, warmup, warmup._replace(loss=partial(loss, warming=False), selections=KEPT_CHANGED_OR_OPEN.selections)
+    )

@@ -1,13 +1,11 @@
 """The share of wrong labels, for the methods that need it."""
 
-from dataclasses import replace
-
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from lnl_jax import selection
-from lnl_jax.base import Budget, Labels, Memory, Method, Plan, Recipe, Sweep, revise
+from lnl_jax.base import Budget, Labels, Memory, Method, Recipe, revise, watch
 
 # With fewer rows, those whose labels a net has memorised lower the estimate; with more, its own errors raise it.
 CONFIDENT = 0.75
@@ -43,13 +41,8 @@ def with_noise_rate(recipe: Recipe, budget: Budget, told: float | None) -> Recip
     def starting(method: Method) -> Method:
         return method._replace(init=lambda labels: method.init(labels) | {"noise_rate": jnp.float32(told or 0)})
 
-    def estimating(method: Method) -> Method:
-        def plan(key: Array, memory: Memory, sweep: Sweep, labels: Labels) -> Plan:
-            found = {"noise_rate": estimate_noise_rate(sweep["logits"], labels.given)}
-            host = method.plan(key, memory | found, sweep, labels)
-            return host._replace(memory=host.memory | found)
-
-        return method._replace(plan=plan, layout=replace(method.layout, sweep=method.layout.sweep | {"logits"}))
+    def estimate(memory: Memory, logits: Array, labels: Labels) -> Memory:
+        return {"noise_rate": estimate_noise_rate(logits, labels.given)}
 
     recipe = revise(recipe, 0, budget.epochs, starting)
-    return recipe if told is not None else revise(recipe, 1, budget.warmup + 1, estimating)
+    return recipe if told is not None else watch(recipe, 1, budget.warmup + 1, estimate)

@@ -13,18 +13,22 @@ from lnl_jax.methods.coteaching import (
     JoCoRConfig,
     PeerLearningConfig,
 )
+from lnl_jax.methods.cotraining import DivideMixConfig
+from lnl_jax.methods.crssc import CRSSCConfig
 from lnl_jax.methods.deepself import DeepSelfConfig
-from lnl_jax.methods.dividemix import DivideMixConfig, PSSCLConfig
 from lnl_jax.methods.hambr import HamBRConfig
-from lnl_jax.methods.history import CRSSCConfig, PLCConfig, SELFIEConfig
 from lnl_jax.methods.josrc import JoSRCConfig
 from lnl_jax.methods.l2b import L2BConfig
 from lnl_jax.methods.longremix import LongReMixConfig
+from lnl_jax.methods.pencil import PENCILConfig
+from lnl_jax.methods.plc import PLCConfig
 from lnl_jax.methods.pnp import PNPConfig
 from lnl_jax.methods.promix import ProMixConfig
+from lnl_jax.methods.psscl import PSSCLConfig
 from lnl_jax.methods.rrl import RRLConfig
 from lnl_jax.methods.rss_mgm import RSSMGMConfig
-from lnl_jax.methods.soft_labels import PENCILConfig, SelfAdaptiveConfig
+from lnl_jax.methods.self_adaptive import SelfAdaptiveConfig
+from lnl_jax.methods.selfie import SELFIEConfig
 from lnl_jax.methods.supervised import GCEConfig
 from lnl_jax.methods.unicon import UNICONConfig
 

@@ -33,8 +33,8 @@ from lnl_jax.methods.cotraining import NETS, cautious_loss, warm_up_pair
 from lnl_jax.methods.division import row_losses
 from lnl_jax.methods.linear import apply_linear, linear
 from lnl_jax.methods.noise_rate import with_noise_rate
-from lnl_jax.methods.row_memory import write_rows
-from lnl_jax.methods.supervised import plan_all_rows
+from lnl_jax.methods.row_memory import clean_rows, write_rows
+from lnl_jax.methods.supervised import all_rows
 
 # The default ρ is interpolated between these. The paper gives those for 20% and 50%.
 KEEP_AT_NOISE_RATE = {0.0: 0.9, 0.2: 0.7, 0.5: 0.5, 0.9: 0.1}
@@ -64,7 +64,7 @@ def agreed(probabilities: Array, clean: Array, valid: Array, threshold: float, u
     """The other rows on which both nets, [2, B, C], agree with confidence: the surest, until `up_to` are reliable."""
     confidence, (first, second) = probabilities.max(2), probabilities.argmax(2)
     candidates = valid & ~clean & (first == second) & (confidence > threshold).all(0)
-    rank = jnp.argsort(jnp.argsort(jnp.where(candidates, -confidence.mean(0), jnp.inf)))
+    rank = selection.ranks(jnp.where(candidates, -confidence.mean(0), jnp.inf))
     return candidates & (rank < jnp.floor(up_to * valid.sum() * (1 + 2e-7)) - clean.sum())
 
 
@@ -121,7 +121,7 @@ def _main(budget: Budget, config: ProMixConfig) -> Method:
             keep = jnp.interp(memory["noise_rate"], *jnp.array(list(KEEP_AT_NOISE_RATE.items())).T)
         choose = partial(selection.class_balanced, labels=labels.given, quota=keep * len(labels.given) / labels.classes)
         clean = jax.vmap(choose)(row_losses(sweep["logits"], labels.given)) | labels.verified
-        return plan_all_rows(NETS)(key, memory, sweep, labels)._replace(memory={"clean": clean})
+        return all_rows(labels, {"clean": clean}, nets=NETS)
 
     def loss(key: Array, params: Tree, memory: Memory, batch: dict[str, Rows], context: Context) -> tuple[Array, Aux]:
         def both_heads(net: int, outputs: Outputs) -> Array:
@@ -176,7 +176,7 @@ def _main(budget: Budget, config: ProMixConfig) -> Method:
         return on_reliable + weight * on_others, Aux(tuple(outputs.stats for outputs in weak), changed, metrics)
 
     layout = Layout({"all": Stream(("weak", "randaugment"))}, NETS, sweep=frozenset({"logits"}), own=linear)
-    return Method(layout, plan, loss, init, lambda memory: {"clean": memory["clean"]})
+    return Method(layout, plan, loss, init, clean_rows)
 
 
 def promix(budget: Budget, config: ProMixConfig = ProMixConfig(), told: float | None = None) -> Recipe:

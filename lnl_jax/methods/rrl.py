@@ -13,7 +13,6 @@ from lnl_jax.base import (
     Budget,
     Context,
     Labels,
-    Layout,
     Memory,
     Method,
     Phase,
@@ -27,7 +26,8 @@ from lnl_jax.base import (
 )
 from lnl_jax.bounds import Count, NonNegative, Positive, Share
 from lnl_jax.methods.linear import apply_linear, linear
-from lnl_jax.methods.supervised import plan_all_rows
+from lnl_jax.methods.row_memory import clean_rows
+from lnl_jax.methods.supervised import WEAK_VIEW, all_rows, plan_all_rows
 
 CHUNK = 128  # rows whose similarities to all others are held at once
 
@@ -105,7 +105,7 @@ def _plan(config: RRLConfig, correct: bool, key: Array, memory: Memory, sweep: S
         jax.ops.segment_sum(embeddings * trusted[:, None], working, labels.classes)
     )
     alerts = {"no label is trusted, so the classifier is not being trained": ~trusted.any()}
-    return plan_all_rows(1)(key, memory, sweep, labels)._replace(memory=changed, alerts=alerts)
+    return all_rows(labels, changed)._replace(alerts=alerts)
 
 
 def rrl(budget: Budget, config: RRLConfig = RRLConfig()) -> Recipe:
@@ -150,10 +150,10 @@ def rrl(budget: Budget, config: RRLConfig = RRLConfig()) -> Recipe:
         total += config.instance_weight * terms["instance"] + weight * terms["prototype"]
         return total, Aux((weak.stats,), {}, terms)
 
-    first = Layout({"all": Stream(("weak",))}, own=partial(_autoencoder, config.dimensions))
+    first = replace(WEAK_VIEW, own=partial(_autoencoder, config.dimensions))
     layout = replace(first, streams={"all": Stream(("weak", "augmix"))}, sweep=frozenset({"features", "logits"}))
     trusting = Method(layout, partial(_plan, config, False), loss, partial(_init, config))
-    main = trusting._replace(plan=partial(_plan, config, True), selections=lambda memory: {"clean": memory["clean"]})
+    main = trusting._replace(plan=partial(_plan, config, True), selections=clean_rows)
     phases = (
         Phase("warm-up", Method(first, plan_all_rows(1), opening), 1),
         Phase("warm-up", trusting, budget.warmup - 1),

@@ -10,7 +10,7 @@ from jax import Array
 from lnl_jax import losses, mixmatch, selection
 from lnl_jax.base import Aux, Budget, Context, Labels, Layout, Memory, Method, Recipe, Rows, Stream, Tree, masked_mean
 from lnl_jax.bounds import NonNegative, Positive, Share
-from lnl_jax.methods.row_memory import Subsets
+from lnl_jax.methods.row_memory import KEPT_CHANGED_OR_OPEN
 from lnl_jax.methods.supervised import after_warmup, label_smoothing, plan_all_rows, supervised
 
 
@@ -62,9 +62,6 @@ class Split(NamedTuple):
     open: Array
 
 
-SPLIT = Subsets(Split._fields)
-
-
 def split(
     weak: Array, strong: Array, labels: Array, config: RSSMGMConfig = RSSMGMConfig(), progress: Array | float = 0.0
 ) -> Split:
@@ -112,7 +109,7 @@ def rss_mgm(budget: Budget, config: RSSMGMConfig = RSSMGMConfig()) -> Recipe:
 
     def init(labels: Labels) -> Memory:
         config.smoothing_for(labels.classes)  # refuse a bad value before anything is written
-        return SPLIT.init(labels)
+        return KEPT_CHANGED_OR_OPEN.init(labels)
 
     def loss(key: Array, params: Tree, memory: Memory, batch: dict[str, Rows], context: Context) -> tuple[Array, Aux]:
         rows = batch["all"]
@@ -124,7 +121,9 @@ def rss_mgm(budget: Budget, config: RSSMGMConfig = RSSMGMConfig()) -> Recipe:
         terms = loss_terms(weak, strong, rows.label, subsets, rows.valid, config)
         total = terms["labelled"] + config.relabel_weight * terms["relabelled"]
         total += config.consistency_weight * terms["consistency"]
-        return total, Aux((outputs.stats,), SPLIT.record(memory, rows, *subsets), terms)
+        return total, Aux((outputs.stats,), KEPT_CHANGED_OR_OPEN.record(memory, rows, *subsets), terms)
 
-    main = Method(Layout({"all": Stream(("weak", "strong"))}), plan_all_rows(1), loss, init, SPLIT.selections)
+    main = Method(
+        Layout({"all": Stream(("weak", "strong"))}), plan_all_rows(1), loss, init, KEPT_CHANGED_OR_OPEN.selections
+    )
     return after_warmup(budget, supervised(warmup_loss), main)

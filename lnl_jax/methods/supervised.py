@@ -1,7 +1,8 @@
-"""Training on every row as labelled: CE, GCE and the other methods' warm-ups."""
+"""Training on every row: CE, GCE, and the skeleton of the warm-ups and the one-net methods."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
@@ -28,6 +29,8 @@ from lnl_jax.bounds import Share
 from lnl_jax.errors import require
 
 RowLoss = Callable[[Array, Array, Context], Array]
+Objective = Callable[[Array, Rows, Memory, Context], tuple[Array, Memory]]  # logits, ... -> the loss, and what changed
+WEAK_VIEW = Layout({"all": Stream(("weak",))})
 
 
 @dataclass(frozen=True)
@@ -44,23 +47,34 @@ def label_smoothing(section: str, chosen: float | None, classes: int) -> float:
     return smoothing
 
 
-def plan_all_rows(nets: int) -> Callable[[Array, Memory, Sweep, Labels], Plan]:
-    def plan(key: Array, memory: Memory, sweep: Sweep, labels: Labels) -> Plan:
-        rows = len(labels.given)
-        return Plan({}, {"all": jnp.ones((nets, rows), bool)}, jnp.full(nets, rows))
+def all_rows(labels: Labels, changed: Memory | None = None, *, nets: int = 1) -> Plan:
+    """An epoch of every row, in the stream "all"."""
+    rows = len(labels.given)
+    return Plan(changed or {}, {"all": jnp.ones((nets, rows), bool)}, jnp.full(nets, rows))
 
-    return plan
+
+def plan_all_rows(nets: int) -> Callable[[Array, Memory, Sweep, Labels], Plan]:
+    return lambda key, memory, sweep, labels: all_rows(labels, nets=nets)
+
+
+def on_weak_view(objective: Objective, **fields: Any) -> Method:
+    """One net and one pass over a weak view of every row. `fields` replace those of the `Method`."""
+
+    def loss(key: Array, params: Tree, memory: Memory, batch: dict[str, Rows], context: Context) -> tuple[Array, Aux]:
+        outputs = context.forward(params, 0, batch["all"].views[0])
+        value, changed = objective(outputs.logits, batch["all"], memory, context)
+        return value, Aux((outputs.stats,), changed, {})
+
+    return Method(WEAK_VIEW, plan_all_rows(1), loss)._replace(**fields)
 
 
 def supervised(row_loss: RowLoss, *, nets: int = 1) -> Method:
     """Minimise `row_loss(logits, labels, context)` on weak views. Each net sees its own order of rows."""
 
-    def loss(key: Array, params: Tree, memory: Memory, batch: dict[str, Rows], context: Context) -> tuple[Array, Aux]:
-        rows = batch["all"]
-        outputs = context.forward(params, 0, rows.views[0])
-        return masked_mean(row_loss(outputs.logits, rows.label, context), rows.valid), Aux((outputs.stats,), {}, {})
+    def objective(logits: Array, rows: Rows, memory: Memory, context: Context) -> tuple[Array, Memory]:
+        return masked_mean(row_loss(logits, rows.label, context), rows.valid), {}
 
-    return Method(Layout({"all": Stream(("weak",))}, nets=nets, turns=True), plan_all_rows(nets), loss)
+    return on_weak_view(objective, layout=replace(WEAK_VIEW, nets=nets, turns=True), plan=plan_all_rows(nets))
 
 
 def gce_loss(config: GCEConfig, budget: Budget) -> RowLoss:

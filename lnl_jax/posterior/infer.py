@@ -62,6 +62,13 @@ def _trust(truth: np.ndarray, labels: np.ndarray, rows: np.ndarray, doubt: float
     truth[rows] = own * (1 - doubt) + doubt * others / others.sum(1, keepdims=True)
 
 
+def _at_chance(known: np.ndarray, labels: np.ndarray, shares: np.ndarray) -> bool:
+    """Agreement within a few standard errors of chance leaves nothing to judge the labels by."""
+    guesses = (known / shares).argmax(1)
+    chance = shares[guesses].mean()
+    return np.mean(guesses == labels) < chance + 2.5 * np.sqrt(chance * (1 - chance) / len(labels))
+
+
 def infer(
     embeddings: np.ndarray,
     labels: np.ndarray,
@@ -138,10 +145,7 @@ def infer(
         if not final:
             matrix = transition.noise_matrix(sum_by(labels[distinct], classes, truth[distinct]).T[:classes], shares)
 
-    # Agreement within a few standard errors of chance leaves nothing to judge the labels by.
-    guesses = (known / shares).argmax(1)[distinct]
-    chance = shares[guesses].mean()
-    if np.mean(guesses == labels[distinct]) < chance + 2.5 * np.sqrt(chance * (1 - chance) / len(distinct)):
+    if _at_chance(known[distinct], labels[distinct], shares):
         warn("the embeddings predict the labels no better than chance; check that rows and labels line up")
         rare, numbers = verified == UNVERIFIED, numbers._replace(unknown_slope=0.0, unknown_shift=-12.0)
         truth[rare, :-1], truth[rare, -1] = known[rare], 0

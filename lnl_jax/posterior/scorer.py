@@ -25,7 +25,7 @@ class Scorer(NamedTuple):
         for start in range(0, len(embeddings), CHUNK):
             rows = embeddings[start : start + CHUNK]
             logits, novelty = self.lift(rows) @ self.weights + self.biases, self.novelty(rows)
-            known, unknown = from_looks(self.calibration, Scores(logits, novelty), self.offsets, classes)
-            parts.append((known, 1 - (1 - np.asarray(unknown)) * (1 - self.strangeness(logits[:, :classes], novelty))))
+            looks, outside = from_looks(self.calibration, Scores(logits, novelty), self.offsets, classes)
+            parts.append((looks, 1 - (1 - np.asarray(outside)) * (1 - self.strangeness(logits[:, :classes], novelty))))
         known, unknown = map(np.concatenate, zip(*parts, strict=True))
         return known, unknown

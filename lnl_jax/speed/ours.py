@@ -11,12 +11,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from lnl_jax import embed, loop, methods, presets
+from lnl_jax import loop, methods, presets
 from lnl_jax.base import Method, Plan, Recipe, revise
 from lnl_jax.config import RunConfig, override
 from lnl_jax.data.source import Source
 from lnl_jax.data.streams import Files, Stream
-from lnl_jax.models import Classifier, build_model
+from lnl_jax.models import Classifier, build_model, embed
 from lnl_jax.speed import passes
 from lnl_jax.speed.inputs import half_clean, random_source
 

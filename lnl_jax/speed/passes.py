@@ -10,14 +10,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from lnl_jax import loop, parallel
 from lnl_jax.base import Plan, Recipe, Tree
 from lnl_jax.config import Setup
 from lnl_jax.data.source import Source
-from lnl_jax.feed import Feed, FeedConfig
+from lnl_jax.devices import parallel
+from lnl_jax.loop.epochs import draws_of
+from lnl_jax.loop.feed import Feed, FeedConfig
+from lnl_jax.loop.state import initial_state, labels_of
+from lnl_jax.loop.step import Carry, Shared, train_step
 from lnl_jax.models import Classifier, initialize
-from lnl_jax.state import initial_state, labels_of
-from lnl_jax.step import Carry, Shared, train_step
 
 
 class Pass(NamedTuple):
@@ -97,7 +98,7 @@ def last_step(setup: Setup, recipe: Recipe, model: Classifier, source: Source) -
     learners = 1 if layout.turns else layout.nets
     plan = Plan({}, dict.fromkeys(layout.streams, np.ones((layout.nets, rows), bool)), np.full(layout.nets, rows))  # type: ignore[arg-type]
     feed = Feed(source.inputs, FeedConfig(steps_per_call=setup.feed.steps_per_call or 1))
-    _, draws = next(feed.calls(loop.draws((0,), layout, plan, 0, setup.train.batch_size)))
+    _, draws = next(feed.calls(draws_of((0,), layout, plan, 0, setup.train.batch_size)))
     place = np.arange(learners, dtype=np.int32), np.float32(0), np.float32(1)
     shared = Shared(state.nets[learners:], labels_of(source), feed.resident, jax.random.key(0), *place)
     step = train_step(method, model, setup.train, setup.augment, source.inputs.shape[1:])

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
-from lnl_jax import published
 from lnl_jax.experiment.run import Measure
 from lnl_jax.outliers import RIVALS
+from lnl_jax.presets import published
 from lnl_jax.studies import measures, reports
 from lnl_jax.sweeps.results import Cell
 

@@ -10,14 +10,16 @@ import numpy as np
 from scipy.stats import entropy
 from sklearn.manifold import TSNE
 
-from lnl_jax import inference, ood, outliers, parallel, sphere
+from lnl_jax import ood, outliers, sphere
 from lnl_jax.config import RunConfig
 from lnl_jax.data.source import Inputs
+from lnl_jax.devices import parallel
 from lnl_jax.experiment import Benchmark, load_outsiders
 from lnl_jax.experiment.run import Measure
-from lnl_jax.feed import Feed
+from lnl_jax.loop import inference
+from lnl_jax.loop.feed import Feed
 from lnl_jax.posterior import NO_CLASS
-from lnl_jax.runner import Run
+from lnl_jax.runs.runner import Run
 
 OUTSIDE_ROWS, MAPPED_ROWS, BANK_SIZE = 10_000, 1500, 1000
 SCORES = ("softmax", "energy", "knn", "potential")

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 
 import jax
 
-from lnl_jax import checkpoint, experiment, files, methods, presets, runner
+from lnl_jax import experiment, files, methods, presets
 from lnl_jax.config import RunConfig, override, parse_assignments
 from lnl_jax.errors import require
 from lnl_jax.experiment.run import Measure
+from lnl_jax.runs import runner, workdir
 from lnl_jax.sweeps.results import ERROR_LOG, FORMAT, SETTINGS, run_folder
 
 # What all rows of a table must share, for it to compare methods and nothing else.
@@ -70,7 +71,7 @@ def _hold_to(path: Path, name: str, value: Any, complaint: str) -> None:
 
 def _is_finished(folder: Path, identity: dict[str, Any], measures: Mapping[str, Measure]) -> bool:
     written = all((folder / f"{name}.json").exists() for name in ("result", *measures))
-    return written and not checkpoint.differences(folder, identity)
+    return written and not workdir.differences(folder, identity)
 
 
 def sweep(

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lnl_jax import files, presets, runner
-from lnl_jax.checkpoint import History
+from lnl_jax import files, presets
+from lnl_jax.runs import runner
+from lnl_jax.runs.checkpoint import History
 
 FORMAT = 1
 SETTINGS, ERROR_LOG = "sweep.json", "error.log"

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from lnl_jax.commands.prepare import Embedded, Labelled
 from lnl_jax.data.dataset import Dataset
 from lnl_jax.posterior import UNVERIFIED, Posterior
 from lnl_jax.posterior.features import sum_by
-from lnl_jax.prepare import Embedded, Labelled
 
 FORMAT = 1
 VERDICTS = ("keep", "relabel", "unknown", "unsure", "unreadable")

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from lnl_jax import files
-from lnl_jax.auditing.findings import Findings
+from lnl_jax.commands.auditing.findings import Findings
+from lnl_jax.commands.prepare import Labelled
 from lnl_jax.data import images, readers, tables
 from lnl_jax.data.dataset import Dataset
-from lnl_jax.prepare import Labelled
 
 
 def path_writer(folder: Path) -> Callable[[str | Path], str]:

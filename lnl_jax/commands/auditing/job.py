@@ -3,9 +3,10 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from lnl_jax import files, prepare
-from lnl_jax.auditing import exports, report
-from lnl_jax.auditing.findings import COLUMNS, Findings, findings
+from lnl_jax import files
+from lnl_jax.commands import prepare
+from lnl_jax.commands.auditing import exports, report
+from lnl_jax.commands.auditing.findings import COLUMNS, Findings, findings
 from lnl_jax.data import readers, tables
 from lnl_jax.data.readers import Columns, Input
 from lnl_jax.errors import require, require_known

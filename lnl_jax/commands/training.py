@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from lnl_jax import checkpoint, files, methods, posterior, prepare, presets, runner, saved
-from lnl_jax.auditing.findings import COLUMNS, findings
+from lnl_jax import files, methods, posterior, presets
+from lnl_jax.commands import prepare, saved
+from lnl_jax.commands.auditing.findings import COLUMNS, findings
+from lnl_jax.commands.prediction import embed_like, net_inputs
 from lnl_jax.config import Setup, override
 from lnl_jax.data import readers, tables
 from lnl_jax.data.dataset import Dataset, listed
@@ -18,7 +20,7 @@ from lnl_jax.errors import require, warn
 from lnl_jax.methods.auto import beliefs
 from lnl_jax.models import weights
 from lnl_jax.posterior.scorer import Scorer
-from lnl_jax.prediction import embed_like, net_inputs
+from lnl_jax.runs import runner, workdir
 
 
 def _test_source(
@@ -51,6 +53,14 @@ def _setup(data: Dataset, method: str, seed: int, tuned: Path | None, settings: 
     return setup
 
 
+def _follow_selection(verdicts: np.ndarray, rows: np.ndarray, doubted: np.ndarray) -> np.ndarray:
+    """Which rows are distrusted, when a method has judged `rows` itself. Those that the audit kept become unsure."""
+    distrusted = verdicts != "keep"
+    distrusted[rows] = doubted
+    verdicts[distrusted & (verdicts == "keep")] = "unsure"
+    return distrusted
+
+
 def train(
     source: Input,
     out: str | Path,
@@ -75,7 +85,7 @@ def train(
     held_out = data.test if test is None else readers.read(test, columns)
     decisions, inputs = prepare.check(data, verified, seed)
     prepare.protect_inputs([*inputs, *(held_out.origins if held_out else ())], [folder])
-    checkpoint.check_free(folder)
+    workdir.check_free(folder)
     if finetune:
         require(data.pictures is not None, "--finetune needs images, but the input has only embeddings")
         data = dataclasses.replace(data, embeddings=None)
@@ -95,38 +105,33 @@ def train(
     refuted = np.where(labels == known.labels[used], -1, known.labels[used])
     read = net_inputs(data, embedded.embeddings, known.rows[used], found.scorer, side)
     rows = Source(read, labels, len(names), confirmed, refuted)
+    is_auto = methods.host_of(setup.method) == "auto"
     with runner.trained(
         setup,
         rows,
         _test_source(held_out, tested, names, found.scorer, side) if held_out and tested else None,
         folder,
         data_fingerprint=fingerprint(known.verified, *_content(data, embedded), *_content(held_out, tested)),
-        memory=beliefs(found.truth[used], labels) if setup.method.startswith("auto") else None,
+        memory=beliefs(found.truth[used], labels) if is_auto else None,
         quiet=quiet,
     ) as run:
         audited = findings(data, embedded, known, found, decisions)
-        distrusted = audited.verdict != "keep"
-        if not setup.method.startswith("auto") and "clean" in run.selections:
-            distrusted[known.rows[used]] = np.where(
-                confirmed, labels != known.labels[used], ~run.selections["clean"].any(0)
-            )
-            audited.verdict[distrusted & (audited.verdict == "keep")] = "unsure"
+        if not is_auto and "clean" in run.selections:
+            doubted = np.where(confirmed, labels != known.labels[used], ~run.selections["clean"].any(0))
+            distrusted = _follow_selection(audited.verdict, known.rows[used], doubted)
+        else:
+            distrusted = audited.verdict != "keep"
         order = audited.order
         tables.write_table(folder / "distrusted.csv", COLUMNS, audited.table(order[distrusted[order]]))
         about = saved.Description(names, setup.method, size, finetune, setup.model.width, setup.model.depth)
         nets = [{"params": net.params, "batch_stats": net.stats} for net in run.state.nets]
         saved.save_model(saved.Model(about, nets, found.scorer, frozen), folder)
+        kept = np.bincount(known.labels[~distrusted[known.rows]], minlength=len(names))
         result = run.result | {
             "rows": len(data),
             "distrusted": int(distrusted.sum()),
             "estimated_noise_rate": audited.summary["noise_rate"],
-            "kept_per_class": dict(
-                zip(
-                    names,
-                    np.bincount(known.labels[~distrusted[known.rows]], minlength=len(names)).tolist(),
-                    strict=True,
-                )
-            ),
+            "kept_per_class": dict(zip(names, kept.tolist(), strict=True)),
             "config": dataclasses.asdict(setup),
         }
         files.write_json(folder / "result.json", result)

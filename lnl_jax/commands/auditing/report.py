@@ -14,13 +14,13 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from lnl_jax import files
-from lnl_jax.auditing.exports import path_writer
-from lnl_jax.auditing.findings import VERDICTS, Findings
-from lnl_jax.auditing.layout import layout
+from lnl_jax.commands.auditing.exports import path_writer
+from lnl_jax.commands.auditing.findings import VERDICTS, Findings
+from lnl_jax.commands.auditing.layout import layout
+from lnl_jax.commands.prepare import Labelled
 from lnl_jax.data import images
 from lnl_jax.data.dataset import Dataset
 from lnl_jax.posterior import Posterior
-from lnl_jax.prepare import Labelled
 
 MAX_ROWS = 200_000
 THUMBNAIL_BYTES = 40 * 2**20

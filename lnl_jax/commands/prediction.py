@@ -6,18 +6,20 @@ from pathlib import Path
 import numpy as np
 from scipy.special import softmax
 
-from lnl_jax import inference, parallel, prepare
-from lnl_jax.auditing.findings import as_cells
+from lnl_jax.commands import prepare
+from lnl_jax.commands.auditing.findings import as_cells
+from lnl_jax.commands.saved import Model, load_model
 from lnl_jax.data import readers, tables
 from lnl_jax.data.dataset import Dataset
 from lnl_jax.data.images import Squares
 from lnl_jax.data.readers import Columns, Input
 from lnl_jax.data.source import Inputs
+from lnl_jax.devices import parallel
 from lnl_jax.errors import require
-from lnl_jax.feed import Feed, FeedConfig
+from lnl_jax.loop import inference
+from lnl_jax.loop.feed import Feed, FeedConfig
+from lnl_jax.loop.step import Net
 from lnl_jax.posterior.scorer import Scorer
-from lnl_jax.saved import Model, load_model
-from lnl_jax.step import Net
 
 COLUMNS = ("id", "label", "confidence", "p_unknown")
 

@@ -59,7 +59,7 @@ def embed_rows(data: Dataset, backbone: str | Path, image_size: int, *, quiet: b
     embeddings, problems, made_from = data.embeddings, dict(data.problems), None
     if embeddings is None:
         # Importing Flax takes a good part of an audit of ready-made embeddings.
-        from lnl_jax.embed import embed
+        from lnl_jax.models.embed import embed
         from lnl_jax.models.weights import locate
 
         assert data.pictures is not None

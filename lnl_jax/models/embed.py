@@ -12,9 +12,10 @@ import jax
 import numpy as np
 from tqdm.auto import tqdm
 
-from lnl_jax import hardware, parallel
+from lnl_jax import hardware
 from lnl_jax.data import batches, images
 from lnl_jax.data.images import Picture, Unreadable
+from lnl_jax.devices import parallel
 from lnl_jax.errors import InputError, require
 from lnl_jax.models import weights
 from lnl_jax.models.classifier import precision_for

@@ -8,10 +8,11 @@ import jax
 import numpy as np
 from jax import Array
 
-from lnl_jax import hardware, parallel
+from lnl_jax import hardware
 from lnl_jax.bounds import Count, NonNegative
 from lnl_jax.data import batches
 from lnl_jax.data.source import Inputs
+from lnl_jax.devices import parallel
 
 
 @dataclass(frozen=True)

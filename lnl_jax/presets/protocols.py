@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lnl_jax.config import RunConfig
-from lnl_jax.published import CIFAR10
+from lnl_jax.presets.published import CIFAR10
 
 Changes = dict[str, Any]
 

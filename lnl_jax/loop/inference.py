@@ -6,11 +6,12 @@ import jax
 import numpy as np
 from jax import Array
 
-from lnl_jax import augment, hardware, parallel
+from lnl_jax import augment, hardware
 from lnl_jax.base import Tree
-from lnl_jax.feed import Draw, Feed, inputs_of, over_steps
+from lnl_jax.devices import parallel
+from lnl_jax.loop.feed import Draw, Feed, inputs_of, over_steps
+from lnl_jax.loop.step import Net
 from lnl_jax.models import Classifier
-from lnl_jax.step import Net
 
 Predict = Callable[[Tree, Array | None, Draw], dict[str, Array]]
 

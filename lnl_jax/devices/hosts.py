@@ -1,12 +1,9 @@
-"""Several processes that run one command together, and stopping them when a machine is taken away."""
+"""Several processes that run one command together."""
 
 import os
-import signal
 import sys
-import threading
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import jax
 import numpy as np
@@ -14,7 +11,7 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, PartitionSpec
 
 from lnl_jax.base import Tree
-from lnl_jax.errors import InputError, Terminated
+from lnl_jax.errors import InputError
 
 
 def join(coordinator: str | None = None, processes: int | None = None, process: int | None = None) -> None:
@@ -64,36 +61,3 @@ def spanning(tree: Tree) -> Tree:
     if jax.process_count() == 1:
         return tree
     return multihost_utils.host_local_array_to_global_array(tree, Mesh(jax.devices(), ("all",)), PartitionSpec())
-
-
-class Termination:
-    """Turns SIGTERM into `Terminated`, so that a checkpoint being written is finished on the way out."""
-
-    def __init__(self) -> None:
-        self._held = self._asked = False
-
-    def _handle(self, *_: object) -> None:
-        first, self._asked = not self._asked, True
-        if first and not self._held:
-            raise Terminated
-
-    @contextmanager
-    def watched(self) -> Iterator[None]:
-        if threading.current_thread() is not threading.main_thread():  # which alone may handle signals
-            yield
-            return
-        before = signal.signal(signal.SIGTERM, self._handle)
-        try:
-            yield
-        finally:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL if before is None else before)
-
-    @contextmanager
-    def put_off(self) -> Iterator[None]:
-        self._held = True
-        try:
-            yield
-        finally:
-            self._held = False
-        if self._asked:
-            raise Terminated

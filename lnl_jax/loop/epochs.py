@@ -1,25 +1,27 @@
-"""The one training loop. Files, printing and early stopping belong to its caller."""
+"""Each epoch: sweep the rows, plan, train and report."""
 
+from collections import UserDict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from lnl_jax import hosts, inference, parallel
 from lnl_jax.augment import AugmentConfig
 from lnl_jax.base import Layout, Method, Phase, Plan, Recipe, Tree, stages, subkey
-from lnl_jax.compiler import Compiler
 from lnl_jax.data import batches
 from lnl_jax.data.source import Source
+from lnl_jax.devices import hosts, parallel
+from lnl_jax.devices.compiler import Compiler
 from lnl_jax.errors import warn
-from lnl_jax.feed import Draw, Feed, FeedConfig
+from lnl_jax.loop import inference
+from lnl_jax.loop.feed import Draw, Feed, FeedConfig
+from lnl_jax.loop.optimizers import TrainConfig
+from lnl_jax.loop.state import State, fresh_nets, initial_state, labels_of
+from lnl_jax.loop.step import Carry, Shared, train_step
 from lnl_jax.models import Classifier
-from lnl_jax.optimizers import TrainConfig
-from lnl_jax.state import State, fresh_nets, initial_state, labels_of
-from lnl_jax.step import Carry, Shared, train_step
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ def _schedule(recipe: Recipe, train: TrainConfig) -> Iterator[_Epoch]:
         yield from (_Epoch(phase, number, own) for number, phase in enumerate(phases))
 
 
-def draws(rng_seed: tuple[int, ...], layout: Layout, plan: Plan, net: int, batch_size: int) -> dict[str, Draw]:
+def draws_of(rng_seed: tuple[int, ...], layout: Layout, plan: Plan, net: int, batch_size: int) -> dict[str, Draw]:
     """The rows of every step in one net's pass."""
     sizes = {name: max(1, round(stream.share * batch_size)) for name, stream in layout.streams.items()}
     lead, length = next(iter(sizes)), int(plan.length[net])
@@ -68,6 +70,17 @@ def draws(rng_seed: tuple[int, ...], layout: Layout, plan: Plan, net: int, batch
     }
 
 
+class _OnDemand(UserDict[str, Tree]):
+    """A dict that is filled when first read."""
+
+    def __init__(self, fill: Callable[[], dict[str, Tree]]) -> None:
+        self._fill = fill
+
+    @cached_property
+    def data(self) -> dict[str, Tree]:  # type: ignore[override]
+        return self._fill()
+
+
 class _Run:
     """A run's arrays on the devices, and its compiled programs."""
 
@@ -82,22 +95,26 @@ class _Run:
         self._planner = cache(lambda plan: compiled(jax.jit(plan)))
         self._build = lambda method, train: compiled(train_step(method, model, train, augmentation, shape))
         self._steps: dict[tuple[Tree, TrainConfig], Callable[..., Tree]] = {}
-        self.waited = 0.0
+        self.waited = self.swept = 0.0
 
     def key(self, epoch: int) -> jax.Array:
         return parallel.replicate(jax.random.fold_in(jax.random.key(self.seed), epoch))
 
-    def sweep(self, layout: Layout, batch_size: int) -> dict[str, Tree]:
-        outputs = (
-            inference.sweep(self.predictor(layout.sweep), self.nets, self.feed, batch_size) if layout.sweep else {}
-        )
+    def _sweep(self, layout: Layout, batch_size: int) -> dict[str, Tree]:
+        start, outputs = self.compiler.clock(), {}
+        if layout.sweep:
+            outputs = inference.sweep(self.predictor(layout.sweep), self.nets, self.feed, batch_size)
         if layout.own:
             outputs["own"] = jax.tree.map(lambda *each: np.stack(each), *(net.params["own"] for net in self.nets))
+        self.swept = self.compiler.clock() - start
         return outputs
 
-    def plan(self, method: Method, outputs: dict[str, Tree], epoch: int) -> Plan:
-        planner = method.plan if method.layout.host_plan else self._planner(method.plan)
-        plan = planner(subkey(self.key(epoch), "plan"), self.memory, outputs, self.labels)
+    def plan(self, method: Method, epoch: int, batch_size: int) -> Plan:
+        key, sweep = subkey(self.key(epoch), "plan"), partial(self._sweep, method.layout, batch_size)
+        if method.layout.host_plan:
+            plan = method.plan(key, self.memory, _OnDemand(sweep), self.labels)
+        else:
+            plan = self._planner(method.plan)(key, self.memory, sweep(), self.labels)
         plan = hosts.from_first(parallel.to_host(plan))
         self.memory |= parallel.replicate(plan.memory)
         for message, happened in plan.alerts.items():
@@ -113,7 +130,7 @@ class _Run:
         if (method.loss, now.train) not in self._steps:
             self._steps[method.loss, now.train] = self._build(method, now.train)
         step = self._steps[method.loss, now.train]
-        rows = draws((self.seed, epoch), method.layout, plan, numbers[0], now.train.batch_size)
+        rows = draws_of((self.seed, epoch), method.layout, plan, numbers[0], now.train.batch_size)
         steps = len(next(iter(rows.values())).indices)
         peers = tuple(net._replace(optimizer=()) for number, net in enumerate(self.nets) if number not in numbers)
         place = parallel.replicate((np.array(numbers, np.int32), np.float32(now.number), np.float32(steps)))
@@ -175,10 +192,8 @@ def fit(
             key = subkey(run.key(epoch), "weights")
             run.nets = parallel.replicate(fresh_nets(key, recipe, model, source.inputs.shape[1:], train))
 
-        started, compiling, run.waited = clock(), run.compiler.seconds, 0.0
-        outputs = run.sweep(layout, train.batch_size)
-        swept = clock()
-        plan = run.plan(method, outputs, epoch)
+        started, compiling, run.waited, run.swept = clock(), run.compiler.seconds, 0.0, 0.0
+        plan = run.plan(method, epoch, train.batch_size)
         planned, calls = clock(), []
         turns = [[net] for net in range(layout.nets)] if layout.turns else [list(range(layout.nets))]
         for turn, numbers in enumerate(turns):
@@ -196,8 +211,8 @@ def fit(
         timings = {
             "seconds": ended - started,
             "seconds_per_step": (ended - planned) / len(by_step["loss"]),
-            "seconds_sweeping": swept - started,
-            "seconds_planning": planned - swept,
+            "seconds_sweeping": run.swept,
+            "seconds_planning": planned - started - run.swept,
             "seconds_waiting": run.waited,
             "seconds_compiling": run.compiler.seconds - compiling,
             "steps": len(by_step["loss"]),

@@ -14,15 +14,18 @@ from typing import Any, NamedTuple
 import jax
 from tqdm.auto import tqdm
 
-from lnl_jax import files, hosts, loop, methods
+from lnl_jax import files, loop, methods
 from lnl_jax.base import Memory
-from lnl_jax.checkpoint import History, work_folder
 from lnl_jax.config import Setup, flatten, validate
 from lnl_jax.data.source import Source
+from lnl_jax.devices import hosts
+from lnl_jax.devices.termination import Termination
 from lnl_jax.errors import require
+from lnl_jax.loop.state import State, initial_state
 from lnl_jax.models import Classifier, build_model
 from lnl_jax.models.classifier import FROM_SCRATCH
-from lnl_jax.state import State, initial_state
+from lnl_jax.runs.checkpoint import History
+from lnl_jax.runs.workdir import work_folder
 
 RESULT_FORMAT = 1
 
@@ -87,7 +90,7 @@ def trained(
     `memory` replaces entries of the method's initial memory.
     """
     validate(setup)
-    quiet, termination = quiet or not hosts.is_first(), hosts.Termination()
+    quiet, termination = quiet or not hosts.is_first(), Termination()
     epochs = setup.train.epochs
     vectors = len(source.inputs.shape) == 2
     budget = setup.train.budget._replace(from_scratch=not vectors and setup.model.name in FROM_SCRATCH)

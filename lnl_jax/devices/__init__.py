@@ -1,0 +1,1 @@
+"""Devices and processes: pmap, several hosts, timed compilation and SIGTERM."""

@@ -1,0 +1,5 @@
+"""The one training loop, which runs every method. Files, printing and early stopping belong to its caller."""
+
+from lnl_jax.loop.epochs import Report, fit
+
+__all__ = ["Report", "fit"]

@@ -1,0 +1,40 @@
+"""Self-adaptive training: each row's target drifts from its label to the predictions."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from lnl_jax import losses
+from lnl_jax.base import Budget, Context, Labels, Memory, Recipe, Rows
+from lnl_jax.bounds import Count, Share
+from lnl_jax.methods.row_memory import KEPT_OR_CHANGED, record_soft_labels
+from lnl_jax.methods.supervised import after_warmup, on_weak_view, plain_loss, supervised
+
+
+@dataclass(frozen=True)
+class SelfAdaptiveConfig:
+    momentum: Share = 0.9  # α, for each of `updates`
+    updates: Count = 30  # the fewest for each row; a shorter run compounds several on each visit
+
+
+def self_adaptive(budget: Budget, config: SelfAdaptiveConfig = SelfAdaptiveConfig()) -> Recipe:
+    """Huang et al. 2020: targets are moving averages of the predictions, weighted by their largest entry.
+
+    With `updates` or more epochs after warm-up, this is the official rule.
+    """
+    momentum = config.momentum ** max(1, config.updates / max(1, budget.epochs - budget.warmup))
+
+    def init(labels: Labels) -> Memory:
+        return KEPT_OR_CHANGED.init(labels) | {"targets": jax.nn.one_hot(labels.given, labels.classes)}
+
+    def loss(logits: Array, rows: Rows, memory: Memory, context: Context) -> tuple[Array, Memory]:
+        before, predicted = memory["targets"][rows.indices], jax.nn.softmax(jax.lax.stop_gradient(logits))
+        targets = jnp.where(rows.verified[:, None], before, momentum * before + (1 - momentum) * predicted)
+        weights = targets.max(1) * rows.valid
+        total = jnp.sum(weights * losses.cross_entropy(logits, targets)) / jnp.maximum(weights.sum(), 1e-12)
+        return total, record_soft_labels(memory, rows, "targets", targets)
+
+    main = on_weak_view(loss, init=init, selections=KEPT_OR_CHANGED.selections)
+    return after_warmup(budget, supervised(plain_loss), main)

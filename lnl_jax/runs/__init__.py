@@ -1,0 +1,1 @@
+"""A run in its work folder: identity, checkpoints, progress and results."""
