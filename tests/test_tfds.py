@@ -14,6 +14,8 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import numpy as np
 import pytest
 
+pytestmark = pytest.mark.skipif(not importlib.util.find_spec("tensorflow_datasets"), reason="needs TFDS")
+
 SCRIPT = """
 import sys
 url, out, tensorflow = sys.argv[1:]

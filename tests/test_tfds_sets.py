@@ -4,7 +4,6 @@ import io
 
 import numpy as np
 import pytest
-import tensorflow_datasets as tfds
 from helpers import swatch
 from PIL import Image
 
@@ -15,6 +14,8 @@ from lnl_jax.data import tfds as reader
 from lnl_jax.errors import InputError
 from lnl_jax.experiment import load_benchmark, load_outsiders
 from lnl_jax.experiment.outsiders import NAMED
+
+tfds = pytest.importorskip("tensorflow_datasets")
 
 LABELS = np.random.default_rng(0).permutation(30) % 10
 HUMAN = np.where(np.arange(30) % 3, LABELS, (LABELS + 1) % 10)

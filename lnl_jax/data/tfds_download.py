@@ -78,7 +78,10 @@ def _prepare(builder: Any, instead: str) -> None:
 
 def prepared(name: str, features: set[str], instead: str) -> Any:
     """The builder of a dataset, prepared first if need be, under `TFDS_DATA_DIR`."""
-    require(importlib.util.find_spec("tensorflow_datasets"), f"{name} needs TFDS; install it, {instead}")
+    require(
+        importlib.util.find_spec("tensorflow_datasets"),
+        f"{name} needs TFDS, which runs on Python up to 3.14; install it, {instead}",
+    )
     import tensorflow_datasets as tfds
 
     # Otherwise every builder first asks a Google bucket for metadata, which hangs when offline.

@@ -77,7 +77,7 @@ def studies(outside: Mapping[str, str]) -> dict[str, Study]:
     scores = f"ood-{hashlib.sha256(str(dict(outside)).encode()).hexdigest()[:6]}"
     return {
         "ood": Study(
-            list(published.TABLES["hambr2"].rows),
+            [*published.TABLES["hambr2"].rows, "auto"],
             [name for name in CIFAR10 if name != "cifar10_sym90"],
             lambda cells: reports.detection(cells, scores),
             TEN_CLASSES,
