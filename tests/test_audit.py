@@ -36,6 +36,12 @@ def test_scores_are_calibrated_where_classes_overlap(seed):
     assert all(int(pair["given"]) == (int(pair["true"]) + 1) % 5 for pair in found.summary["confused_pairs"][:5])
 
 
+def test_a_weak_head_on_few_rows_does_not_blame_the_labels_for_its_errors():
+    (embeddings, truth), rng = blobs([100] * 10, spread=2.5), np.random.default_rng(0)
+    labels = np.where(rng.random(1000) < 0.4, (truth + rng.integers(1, 10, 1000)) % 10, truth)
+    assert audited(embeddings, labels).summary["noise_rate"] == pytest.approx(np.mean(labels != truth), abs=0.08)
+
+
 @pytest.mark.parametrize("spread", [0.5, 2.5])
 def test_clean_data_gets_few_flags(spread):
     assert np.mean(audited(*blobs([400] * 5, spread=spread)).verdict != "keep") <= 0.02

@@ -157,6 +157,11 @@ def test_auto_leans_on_labels_and_sure_rows_only_in_heavy_noise(wrong, refining,
     np.testing.assert_allclose(found, [expected], rtol=1e-5)
 
 
+def test_auto_sweeps_only_in_the_epochs_that_read_the_sweep():
+    swept = [report.timings["seconds_sweeping"] > 0 for report in run("auto", {"auto.fewest_to_refine": 1000})]
+    assert swept == [False] * 3 + [True, False, False]  # warm-up, the posterior, and no refining
+
+
 def test_a_run_is_tied_only_to_the_options_that_its_method_reads():
     options = methods.MethodOptions()
     read = set(vars(options)) - methods.unread_options("hambr", Budget(6, 2), options)

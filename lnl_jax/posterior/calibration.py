@@ -20,6 +20,8 @@ UNKNOWN_REWARD = 0.1  # likewise
 SHIFT_COST = 0.001  # keeps the rewards from dragging the noise far from the matrix's
 VAGUENESS_COST = 0.05
 MAX_RESEMBLANCE = 0.12
+# By the number of rows. A head that learned from few errs often, and a high ambiguity would blame the labels for it.
+MAX_AMBIGUITY = {2000: 1.0, 10_000: 3.0}
 CELLS = 1_000_000
 
 
@@ -95,9 +97,19 @@ def _misfit(values: Array, scores: Scores, labels: Array, verified: Array, noise
 
 
 def calibrate(
-    start: Calibration, scores: Scores, labels: np.ndarray, verified: np.ndarray, noise: Noise, *, final: bool
+    start: Calibration,
+    scores: Scores,
+    labels: np.ndarray,
+    verified: np.ndarray,
+    noise: Noise,
+    *,
+    rows: int,
+    final: bool,
 ) -> Calibration:
-    """Only the `final` fit may use `resemblance`: fed back into the noise matrix, it blames clean labels."""
+    """Fit to a sample of the set's `rows`.
+
+    Only the `final` fit may use `resemblance`: fed back into the noise matrix, it blames clean labels.
+    """
     arrays = jax.device_put((scores, labels, verified, noise))
     units = np.array(UNITS)
 
@@ -107,7 +119,8 @@ def calibrate(
 
     # With few wrong labels there is no pattern to see, and the head's own errors would pass for one.
     most = min(MAX_RESEMBLANCE, 2 * noise.label_shares @ (1 - np.diag(noise.matrix))) if final else 0.0
-    bounds = Bounds(LOWEST / units, HIGHEST._replace(resemblance=most) / units)
+    ambiguity = float(np.interp(rows, list(MAX_AMBIGUITY), list(MAX_AMBIGUITY.values())))
+    bounds = Bounds(LOWEST / units, HIGHEST._replace(ambiguity=ambiguity, resemblance=most) / units)
     # A fit goes on from the last one, so only the final one must converge; small problems can afford to throughout.
     options = {"maxfun": 60 if scores.logits.size < CELLS // 2 else 20 if final else 6, "ftol": 3e-6}
     found = minimize(misfit, start / units, jac=True, method="L-BFGS-B", bounds=bounds, options=options)

@@ -138,7 +138,9 @@ def infer(
         logits = heads.held_out_logits()
         noise = Noise(matrix.astype(np.float32), shares, offsets, information)
         few = Scores(logits[some], novelty[some])
-        numbers = calibration.calibrate(numbers, few, labels[some], verified[some], noise, final=final)
+        numbers = calibration.calibrate(
+            numbers, few, labels[some], verified[some], noise, rows=len(distinct), final=final
+        )
         known, truth = calibration.probabilities(numbers, Scores(logits, novelty), labels, noise)
         _trust(truth, labels, rare, min(1 - truth[np.arange(count), labels].mean(), 0.4))
         truth[checked] = np.eye(classes + 1)[verified[checked]]
