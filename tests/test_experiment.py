@@ -9,7 +9,7 @@ from lnl_jax.config import override, validate
 from lnl_jax.errors import InputError
 from lnl_jax.experiment import load_benchmark
 from lnl_jax.experiment.cli import main
-from lnl_jax.runs.checkpoint import work_folder
+from lnl_jax.runs.workdir import work_folder
 
 DIGITS = ["--config=digits_open40", "--method=ce", "--epochs=2"]
 
