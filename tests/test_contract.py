@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections import Counter
 from functools import cache
+from unittest.mock import Mock
 
 import chex
 import jax.numpy as jnp
@@ -18,7 +19,7 @@ from lnl_jax import methods
 from lnl_jax.base import Budget
 from lnl_jax.data import batches
 from lnl_jax.data.source import Source
-from lnl_jax.loop import optimizers
+from lnl_jax.loop import inference, optimizers
 from lnl_jax.loop.epochs import _schedule
 from lnl_jax.methods import auto
 
@@ -157,9 +158,11 @@ def test_auto_leans_on_labels_and_sure_rows_only_in_heavy_noise(wrong, refining,
     np.testing.assert_allclose(found, [expected], rtol=1e-5)
 
 
-def test_auto_sweeps_only_in_the_epochs_that_read_the_sweep():
-    swept = [report.timings["seconds_sweeping"] > 0 for report in run("auto", {"auto.fewest_to_refine": 1000})]
-    assert swept == [False] * 3 + [True, False, False]  # warm-up, the posterior, and no refining
+def test_auto_sweeps_for_its_posterior_but_not_to_skip_refining(monkeypatch):
+    watched = Mock(wraps=inference.sweep)
+    monkeypatch.setattr(inference, "sweep", watched)
+    run("auto", {"auto.fewest_to_refine": 1000}, test=None)
+    assert watched.call_count == 1
 
 
 def test_a_run_is_tied_only_to_the_options_that_its_method_reads():

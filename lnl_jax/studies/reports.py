@@ -68,7 +68,9 @@ def differences(cells: Sequence[Cell], baselines: dict[str, str]) -> Report:
         return summary([own[seed] - other[seed] for seed in own if seed in other])
 
     caption = f"Points gained over {' or '.join(dict.fromkeys(baselines.values()))}, seed by seed."
-    yield by_config(caption, [cell for cell in cells if cell.label in baselines], gain)
+    labels = {cell.label for cell in cells}
+    if compared := [cell for cell in cells if baselines.get(cell.label) in labels]:
+        yield by_config(caption, compared, gain)
 
 
 def geometry(cells: Sequence[Cell]) -> Report:
