@@ -28,11 +28,13 @@ INPUTS, TRUTH = blobs([33, 33, 31], features=8)
 LABELS = flipped(TRUTH, 4)
 
 
-def run(method, settings=(), *, state=None, change=lambda each: each, source=None, test=Source(INPUTS, TRUTH, 3)):
+def run(
+    method, settings=(), *, rows=None, state=None, change=lambda each: each, source=None, test=Source(INPUTS, TRUTH, 3)
+):
     checked = (
         (LABELS == TRUTH) & (np.arange(len(TRUTH)) % 3 == 0) & (methods.host_of(method) in methods.SEE_CLEAN_LABELS)
     )
-    source = source or Source(INPUTS, LABELS, 3, checked)
+    source = source or Source(INPUTS[:rows], LABELS[:rows], 3, checked[:rows])
     setup = override(Setup(), SETTINGS | dict(settings))
     recipe = methods.recipe(method, setup.train.budget, setup)
     recipe = tuple(phase._replace(method=change(phase.method)) for phase in recipe)
@@ -42,7 +44,8 @@ def run(method, settings=(), *, state=None, change=lambda each: each, source=Non
 
 
 def final_weights(method, settings=()):
-    nets = run(method, settings)[-1].state.nets
+    # All 97 rows would leave one for the last batch, and BatchNorm over its copies magnifies rounding.
+    nets = run(method, settings, rows=90)[-1].state.nets
     return np.concatenate([leaf.ravel() for net in nets for leaf in jax.tree.leaves((net.params, net.stats))])
 
 
