@@ -20,10 +20,10 @@ IMAGES = (np.array(COLOURS)[LABELS, None, None] + np.random.default_rng(0).integ
 SOURCE = Source(IMAGES, LABELS, 3, np.arange(96) < 9)
 
 
-def last_step(method, **settings):
+def last_step(method, source=SOURCE, **settings):
     setup = override(Setup(), SETTINGS | {"method": method, "model.name": "cnn4"} | settings)
     recipe = methods.recipe(method, setup.train.budget, setup)
-    return passes.last_step(setup, recipe, build_model(setup.model, 3, recipe), SOURCE)
+    return passes.last_step(setup, recipe, build_model(setup.model, 3, recipe), source)
 
 
 @pytest.mark.parametrize("method", methods.HOSTS)
@@ -34,6 +34,14 @@ def test_a_step_on_images_under_hambr_lowers_for_tpu_and_cuda_in_bfloat16(method
     products = [line for line in exported.mlir_module().splitlines() if "stablehlo.convolution" in line]
     assert products and all("xbf16>" in line for line in products)
     assert {str(each.dtype) for each in exported.out_avals} <= {"float32", "float16", "int32", "bool"}
+
+
+def test_a_network_is_sized_for_the_crop():
+    step, arguments = last_step(
+        "ce", **{"augment.crop": 0.5, "model.name": "cnn7"}, source=Source(np.tile(IMAGES, (1, 2, 2, 1)), LABELS, 3)
+    )
+    assert arguments[0].learners[0].params["backbone"]["Dense_0"]["kernel"].shape == (16, 512)
+    step.lower(*arguments)
 
 
 def test_vgg_drops_features_only_in_training():

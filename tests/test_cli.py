@@ -158,7 +158,7 @@ def test_an_npz_goes_from_audit_to_training_with_its_test_split(tmp_path):
         lnl_jax.train(tmp_path / "audit/labels.csv", tmp_path / "model", test=other_test, quiet=True)
 
 
-@pytest.mark.parametrize("method", ["auto", "hambr", "rss_mgm"])
+@pytest.mark.parametrize("method", ["auto", "dividemix", "rss_mgm", pytest.param("hambr", marks=pytest.mark.thorough)])
 def test_a_rare_class_survives_training(tmp_path, method):
     wrong = save_blobs(tmp_path / "data.npz", (500, 500, 15))
     result = lnl_jax.train(tmp_path / "data.npz", tmp_path / "model", method=method, quiet=True)

@@ -177,7 +177,7 @@ def fit(
 
     `on_step` receives the fractional epoch. A non-finite loss or weight raises `FloatingPointError`.
     """
-    state = state or initial_state(recipe, model, source, train, seed=seed)
+    state = state or initial_state(recipe, model, source, train, augmentation=augmentation, seed=seed)
     run = _Run(model, source, state, augmentation, feed, seed)
     test_feed = Feed(test.inputs, feed) if test else None
     tester = run.compiler.compiled(inference.predict_step(model, ["logits"], source.inputs.shape[1:], augmentation))
@@ -190,7 +190,7 @@ def fit(
         method, layout = now.phase.method, now.phase.method.layout
         if epoch and not now.number:
             key = subkey(run.key(epoch), "weights")
-            run.nets = parallel.replicate(fresh_nets(key, recipe, model, source.inputs.shape[1:], train))
+            run.nets = parallel.replicate(fresh_nets(key, recipe, model, source, train, augmentation))
 
         started, compiling, run.waited, run.swept = clock(), run.compiler.seconds, 0.0, 0.0
         plan = run.plan(method, epoch, train.batch_size)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from lnl_jax.augment import AugmentConfig, view
 from lnl_jax.base import ClassCount, Labels, Memory, Recipe, Tree, subkey
 from lnl_jax.data.source import Source
 from lnl_jax.devices import parallel
@@ -29,8 +30,16 @@ def labels_of(source: Source) -> Labels:
 
 
 def fresh_nets(
-    key: jax.Array, recipe: Recipe, model: Classifier, shape: tuple[int, ...], train: optimizers.TrainConfig
+    key: jax.Array,
+    recipe: Recipe,
+    model: Classifier,
+    source: Source,
+    train: optimizers.TrainConfig,
+    augmentation: AugmentConfig,
 ) -> tuple[Net, ...]:
+    # A network that flattens its last map must be sized for the crop, not for the stored image.
+    row = jax.ShapeDtypeStruct(source.inputs.shape[1:], np.float32)
+    shape = jax.eval_shape(lambda row: view(key, row, "plain", augmentation), row).shape
     make_own = next((phase.method.layout.own for phase in recipe if phase.method.layout.own), None)
     nets = []
     for number in range(recipe[0].method.layout.nets):
@@ -45,10 +54,16 @@ def fresh_nets(
 
 
 def initial_state(
-    recipe: Recipe, model: Classifier, source: Source, train: optimizers.TrainConfig, *, seed: int = 0
+    recipe: Recipe,
+    model: Classifier,
+    source: Source,
+    train: optimizers.TrainConfig,
+    *,
+    augmentation: AugmentConfig = AugmentConfig(),
+    seed: int = 0,
 ) -> State:
     """Fresh nets, and the memory of every phase, so that a checkpoint's tree never changes."""
-    nets = fresh_nets(subkey(jax.random.key(seed), "weights"), recipe, model, source.inputs.shape[1:], train)
+    nets = fresh_nets(subkey(jax.random.key(seed), "weights"), recipe, model, source, train, augmentation)
     labels = labels_of(source)
     memory: Memory = {}
     for init in dict.fromkeys(phase.method.init for phase in recipe):

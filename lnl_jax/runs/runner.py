@@ -97,7 +97,7 @@ def trained(
     recipe = methods.recipe(setup.method, budget, setup)
     require(not vectors or setup.model.name == "mlp", f"{setup.model.name} needs images; embeddings take the mlp")
     model = build_model(setup.model, source.classes, recipe)
-    fresh = initial_state(recipe, model, source, setup.train, seed=setup.seed)
+    fresh = initial_state(recipe, model, source, setup.train, augmentation=setup.augment, seed=setup.seed)
     with termination.watched(), work_folder(folder, identity(setup, data_fingerprint)) as checkpoints:
         state, history = checkpoints.restore(fresh._replace(memory=fresh.memory | (memory or {})))
         resumed_from = state.epoch

@@ -93,7 +93,7 @@ def peak_flops(precision: str) -> float:
 
 def last_step(setup: Setup, recipe: Recipe, model: Classifier, source: Source) -> tuple[Any, tuple[Tree, ...]]:
     """The train step of the recipe's last phase, and arguments to lower it with."""
-    method, state = recipe[-1].method, initial_state(recipe, model, source, setup.train)
+    method, state = recipe[-1].method, initial_state(recipe, model, source, setup.train, augmentation=setup.augment)
     layout, rows = method.layout, len(source)
     learners = 1 if layout.turns else layout.nets
     plan = Plan({}, dict.fromkeys(layout.streams, np.ones((layout.nets, rows), bool)), np.full(layout.nets, rows))  # type: ignore[arg-type]
