@@ -53,14 +53,6 @@ def _setup(data: Dataset, method: str, seed: int, tuned: Path | None, settings: 
     return setup
 
 
-def _follow_selection(verdicts: np.ndarray, rows: np.ndarray, doubted: np.ndarray) -> np.ndarray:
-    """Which rows are distrusted, when a method has judged `rows` itself. Those that the audit kept become unsure."""
-    distrusted = verdicts != "keep"
-    distrusted[rows] = doubted
-    verdicts[distrusted & (verdicts == "keep")] = "unsure"
-    return distrusted
-
-
 def train(
     source: Input,
     out: str | Path,
@@ -116,11 +108,11 @@ def train(
         quiet=quiet,
     ) as run:
         audited = findings(data, embedded, known, found, decisions)
+        distrusted = audited.verdict != "keep"
         if not is_auto and "clean" in run.selections:
             doubted = np.where(confirmed, labels != known.labels[used], ~run.selections["clean"].any(0))
-            distrusted = _follow_selection(audited.verdict, known.rows[used], doubted)
-        else:
-            distrusted = audited.verdict != "keep"
+            distrusted[known.rows[used]] = doubted
+            audited.verdict[distrusted & (audited.verdict == "keep")] = "unsure"
         order = audited.order
         tables.write_table(folder / "distrusted.csv", COLUMNS, audited.table(order[distrusted[order]]))
         about = saved.Description(names, setup.method, size, finetune, setup.model.width, setup.model.depth)

@@ -20,8 +20,6 @@ UNKNOWN_REWARD = 0.1  # likewise
 SHIFT_COST = 0.001  # keeps the rewards from dragging the noise far from the matrix's
 VAGUENESS_COST = 0.05
 MAX_RESEMBLANCE = 0.12
-# By the number of rows. A head that learned from few errs often, and a high ambiguity would blame the labels for it.
-MAX_AMBIGUITY = {2000: 1.0, 10_000: 3.0}
 CELLS = 1_000_000
 
 
@@ -38,6 +36,8 @@ class Calibration(NamedTuple):
 
 LOWEST = Calibration(-1.0, 1.0, -12.0, 2.5, -6.0, -6.0, 0.0, 0.0)
 HIGHEST = Calibration(3.0, 12.0, 12.0, 30.0, 6.0, 2.0, 3.0, MAX_RESEMBLANCE)
+# By the number of rows. A head that learned from few errs often, and a high ambiguity would blame the labels for it.
+MAX_AMBIGUITY = {2000: 1.0, 10_000: HIGHEST.ambiguity}
 # Steps that change the likelihood about equally, without which the search stops short.
 UNITS = Calibration(1.0, 8.0, 12.0, 4.0, 8.0, 4.0, 8.0, 0.5)
 

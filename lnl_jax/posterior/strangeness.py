@@ -11,6 +11,11 @@ SLOPE = 2.0
 FEWEST_MEMBERS = 30
 
 
+def _scores(logits: np.ndarray, usual: np.ndarray, novelty: np.ndarray) -> np.ndarray:
+    """Each row's energy and novelty, [N, 2]."""
+    return np.c_[-logsumexp(logits - usual, 1), novelty]
+
+
 class Strangeness(NamedTuple):
     """Logistic in a row's energy plus its novelty, both in the members' standard deviations.
 
@@ -33,11 +38,11 @@ class Strangeness(NamedTuple):
             return cls.never(classes)
         own = logits[np.arange(len(homes)), homes]
         usual = np.bincount(homes, own - own.mean(), classes) / (np.bincount(homes, minlength=classes) + 5)
-        scores = np.c_[-logsumexp(logits - usual, 1), novelty]
+        scores = _scores(logits, usual, novelty)
         weights = 1 / np.maximum(scores.std(0), 1e-3)
         totals = scores @ weights
         bar = max(np.quantile(totals, 1 - MEMBERS_PAST_THE_BAR), np.median(totals) + LOWEST_BAR)
         return cls(usual, SLOPE * weights, np.array(-SLOPE * bar))
 
     def __call__(self, logits: np.ndarray, novelty: np.ndarray) -> np.ndarray:
-        return expit(np.c_[-logsumexp(logits - self.usual, 1), novelty] @ self.weights + self.bias)
+        return expit(_scores(logits, self.usual, novelty) @ self.weights + self.bias)
