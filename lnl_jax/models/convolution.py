@@ -10,6 +10,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.custom_derivatives import SymbolicZero, linear_call
 
+from lnl_jax.models import winograd
+from lnl_jax.runtime import hardware
+
 # Output pixels whose patches stay in a CPU's cache.
 PIXELS_AT_ONCE = 1024
 
@@ -86,11 +89,20 @@ def _convolve_jvp(stride: int, primals: tuple[Array, Array], tangents: tuple[Any
     return _native(x, kernel, stride), sum(parts[1:], parts[0])
 
 
+def _suits_winograd(x: Array, kernel: Array, stride: int) -> bool:
+    """An accelerator's library picks its own algorithm, and bfloat16 would round the transforms too coarsely."""
+    height, width = x.shape[1:3]
+    fits = len(kernel) == 3 and stride == 1 and height == width and height in winograd.SIDES
+    return fits and x.dtype == jnp.float32 and hardware.on_cpu()
+
+
 def convolve(x: Array, kernel: Array, strides: Sequence[int], *_: Any, **__: Any) -> Array:
     """Takes the place of `lax.conv_general_dilated` in `flax.linen.Conv`."""
     stride = strides[0]
     if len(kernel) == 1:
         return x[:, ::stride, ::stride] @ kernel[0, 0]
+    if _suits_winograd(x, kernel, stride):
+        return winograd.convolve(x, kernel)
     # XLA's convolution is tens of times slower on the tiny maps that an ImageNet ResNet makes of CIFAR.
     is_tiny = max(x.shape[1:3]) <= 2 * stride
     return (_by_pixel if is_tiny else _convolve)(x, kernel, stride)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from lnl_jax import InputError
-from lnl_jax.models import ModelConfig, build_model, convolution, layers, weights
+from lnl_jax.models import ModelConfig, build_model, convolution, layers, weights, winograd
 
 
 @pytest.mark.parametrize(
@@ -24,8 +24,15 @@ def test_sizes(name, parameters, features):
     assert sum(leaf.size for leaf in jax.tree.leaves(variables["params"])) == parameters
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (2, 2), (1, 3), (4, 3), (24, 21)])
-@pytest.mark.parametrize(("size", "stride"), [(3, 1), (3, 2), (1, 2), (7, 2)])
+KERNELS = [(3, 1), (3, 2), (1, 2), (7, 2)]
+MAPS = [(1, 1), (2, 2), (1, 3), (4, 3), (24, 21)]
+
+
+@pytest.mark.parametrize(
+    ("shape", "size", "stride"),
+    [(shape, *kernel) for shape in MAPS for kernel in KERNELS]
+    + [((side, side), 3, stride) for side in winograd.SIDES for stride in (1, 2)],
+)
 def test_our_convolution_and_its_derivatives_are_xlas(shape, size, stride):
     rng = np.random.default_rng(0)
     x, kernel = rng.normal(size=(3, *shape, 3)).astype("f"), rng.normal(size=(size, size, 3, 5)).astype("f")
