@@ -60,7 +60,8 @@ ABLATIONS = [
         without_ssl="relabel_weight=0",
         without_view_margin="view_margin=false",
         without_prediction_margin="prediction_margin=false",
-        rising_threshold="final_js_threshold=0.95",
+        constant_threshold="final_js_threshold=none",
+        without_floor="clean_floor=0",
     ),
     "rss_mgm_as_printed",
 ]
