@@ -3,7 +3,12 @@
 import sys
 from pathlib import Path
 
-from speed.cli import main
+from lnl_jax import hardware
+
+# Each measurement has a process of its own, which also imports this file before anything that starts threads.
+hardware.keep_freed_memory()
 
 if __name__ == "__main__":
+    from speed.cli import main
+
     sys.exit(main(Path(__file__).parent))

@@ -2,7 +2,10 @@
 
 import sys
 
-from lnl_jax.experiment.cli import main
+from lnl_jax import hardware
 
 if __name__ == "__main__":
+    hardware.keep_freed_memory()  # before the next import starts threads
+    from lnl_jax.experiment.cli import main
+
     sys.exit(main())

@@ -226,7 +226,7 @@ def main(argv: list[str] | None = None) -> int:
     flags = _parser().parse_args(argv)
     from lnl_jax.runtime import hardware
 
-    hardware.cache_compilations()
     if getattr(flags, "finetune", False):
-        hardware.keep_freed_memory()
+        hardware.keep_freed_memory()  # before anything imports JAX
+    hardware.cache_compilations()
     return exit_code(lambda: flags.job(flags)) or flags.code

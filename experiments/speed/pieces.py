@@ -22,7 +22,6 @@ class OutOfTime(Exception):
 def _start() -> None:
     warnings.simplefilter("ignore", DataWarning)  # made-up labels upset selection, whose result is not used
     hardware.cache_compilations()
-    hardware.keep_freed_memory()
 
 
 def apart(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -43,11 +43,10 @@ def settings_of(flags: argparse.Namespace) -> dict[str, str]:
 
 
 def start(*, several_hosts: bool = False) -> None:
-    """Apply the settings of the whole process, which a library must leave to its caller.
+    """Turn on the compilation cache. It is a setting of the whole process, which a library must leave to its caller.
 
     Several hosts get no compilation cache unless the user names one. Only the first would write to its home, and on
     resuming it could skip a compilation in which the others wait for it.
     """
     if not several_hosts:
         hardware.cache_compilations()
-    hardware.keep_freed_memory()

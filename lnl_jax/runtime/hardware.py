@@ -1,4 +1,7 @@
-"""Choices that follow from the machine: precision, the compilation cache and the memory allocator."""
+"""Choices that follow from the machine: precision, the compilation cache and the memory allocator.
+
+Functions here import JAX themselves, so that `keep_freed_memory` can run before JAX or NumPy is loaded.
+"""
 
 import contextlib
 import ctypes
@@ -7,8 +10,6 @@ import platform
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
-
-import jax
 
 from lnl_jax.errors import require_known
 
@@ -25,6 +26,8 @@ def cache_folder() -> Path:
 
 def cache_compilations() -> None:
     """Keep compiled programs between runs, unless the user has given JAX a folder for them."""
+    import jax
+
     if jax.config.jax_compilation_cache_dir is not None:  # type: ignore[attr-defined]
         return
     folder = cache_folder() / "compiled"
@@ -38,6 +41,8 @@ def cache_compilations() -> None:
 
 def on_cpu() -> bool:
     """Returns whether JAX computes on the CPU, and not on an accelerator."""
+    import jax
+
     return jax.default_backend() == "cpu"
 
 
@@ -61,6 +66,8 @@ def precision(*, convolutions: bool) -> str:
     Returns:
         `$LNL_PRECISION` if it is set. Otherwise "bfloat16" where the hardware has units for it, and else "float32".
     """
+    import jax
+
     if chosen := os.environ.get("LNL_PRECISION"):
         require_known("LNL_PRECISION", chosen, ("float32", "bfloat16"))
         return chosen
@@ -77,14 +84,19 @@ def float32_products() -> contextlib.AbstractContextManager[Any]:
 
     By default a TPU rounds their inputs to bfloat16, and a GPU to 10 bits. Products in bfloat16 stay as they are.
     """
+    import jax
+
     return contextlib.nullcontext() if on_cpu() else jax.default_matmul_precision("highest")
 
 
 def keep_freed_memory() -> None:
     """Stop glibc from handing freed memory back to the system, which speeds up training on a CPU.
 
-    XLA allocates a step's scratch space anew each time, and glibc would map it and fault it in again. This must run
-    before JAX starts its threads, so only the installed packages can tell it that there is no accelerator.
+    XLA allocates a step's scratch space anew each time, and glibc would map it and fault it in again.
+
+    Call this first in a program, before importing JAX, NumPy, pandas or the rest of lnl_jax. Some imports start a
+    thread, glibc gives that thread an arena of its own, and such an arena hands large blocks back whatever it is told.
+    So early, only the installed packages can tell that there is no accelerator.
     """
     may_have_accelerator = any(map(find_spec, ("jax_plugins", "libtpu")))
     if platform.libc_ver()[0] == "glibc" and not may_have_accelerator:
