@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -51,9 +52,14 @@ def _main_phase(name: str, settings: Figures, epochs: int) -> tuple[RunConfig, R
     return config, recipe, build_model(config.model, config.data.known_classes or config.data.classes, recipe)
 
 
+def _timings(config: RunConfig, recipe: Recipe, model: Classifier, source: Source) -> Iterator[dict[str, float]]:
+    """Trains an epoch for each item that is asked for."""
+    for report in loop.fit(recipe, model, source, config.train, augmentation=config.augment, feed=config.feed):
+        yield report.timings
+
+
 def _fastest_epoch(config: RunConfig, recipe: Recipe, model: Classifier, source: Source) -> dict[str, float]:
-    reports = loop.fit(recipe, model, source, config.train, augmentation=config.augment, feed=config.feed)
-    return min((report.timings for report in reports), key=lambda timings: timings["seconds"])
+    return min(_timings(config, recipe, model, source), key=lambda timings: timings["seconds"])
 
 
 def steps_in_turn(name: str, variants: list[Figures], rows: int, epochs: int) -> list[float]:
@@ -65,8 +71,8 @@ def steps_in_turn(name: str, variants: list[Figures], rows: int, epochs: int) ->
     for settings in variants:
         config, recipe, model = _main_phase(name, settings, epochs)
         source = random_source(rows, model.classes)
-        runs.append(loop.fit(recipe, model, source, config.train, augmentation=config.augment, feed=config.feed))
-    seconds = np.array([[report.timings["seconds_per_step"] for report in turn] for turn in zip(*runs, strict=True)])
+        runs.append(_timings(config, recipe, model, source))
+    seconds = np.array([[timings["seconds_per_step"] for timings in turn] for turn in zip(*runs, strict=True)])
     return np.median(seconds / seconds[:, :1], 0).tolist()
 
 

@@ -37,8 +37,18 @@ def test_the_readme_run(tmp_path, capsys):
     assert ours["config"]["noise"] == {"kind": "exclusive", "rate": 0.7}
     assert {"seconds_per_epoch", "seconds_per_step", "versions", "devices"} < set(ours)
     last = json.loads((tmp_path / "metrics.jsonl").read_text().splitlines()[-1])
-    assert min(last["clean_precision"], last["clean_recall"]) > 0.6  # of all labels, 24% are right
+    assert min(last["clean_precision"], last["clean_recall"]) > 0.85  # of all labels, 24% are right
     assert (tmp_path / "metrics.png").read_bytes()[:4] == b"\x89PNG"
+
+
+@pytest.mark.thorough
+def test_hambr_also_leads_on_digits_with_less_noise(tmp_path):
+    assert main(["--config=digits_open40", "--compare=ce", f"--workdir={tmp_path}"]) == 0
+    ours, plain = result(tmp_path), result(tmp_path / "ce")
+    assert ours["test_accuracy_last10"] > plain["test_accuracy_last10"] > 0.8
+    assert ours["noise_rate"] == plain["noise_rate"] == pytest.approx(0.52, abs=0.03)
+    last = json.loads((tmp_path / "metrics.jsonl").read_text().splitlines()[-1])
+    assert min(last["clean_precision"], last["clean_recall"]) > 0.85
 
 
 @pytest.mark.parametrize("name", [name for name in presets.PRESETS if "sym" in name and name.startswith("cifar")])

@@ -171,6 +171,9 @@ def test_studies_measure_a_run_and_write_their_reports(tmp_path, flags, monkeypa
     (shape,) = (tmp_path / "out").rglob("geometry.json")
     assert 2 < json.loads(shape.read_text())["effective_rank"] < 32
     assert (tmp_path / "out/geometry.png").exists()
+    assert study_cli.main(["curves", *one]) == 0  # `ce` has no clean set to draw
+    best = json.loads((shape.parent / "result.json").read_text())["test_accuracy_best"]
+    assert f"| {100 * best:.1f} |" in unpadded((tmp_path / "out/curves.md").read_text())
 
 
 def test_images_become_a_data_file_of_embeddings(tmp_path, backbone, capsys):

@@ -70,13 +70,15 @@ TOGETHER = [
     "rss_mgm+hambr",
     *(f"rss_mgm+{each}" for each in _variants("rss_mgm+hambr", "hambr.", **CONTROLS)),
 ]
-TEN_CLASSES, EIGHTY_CLASSES = {"data.limit": 5000}, {"data.limit": 20_000}
+TEN_CLASSES = {"data.limit": 5000}
+EIGHTY_CLASSES = HUNDRED_CLASSES = {"data.limit": 20_000}
 
 
 def studies(outside: Mapping[str, str]) -> dict[str, Study]:
     """`outside` names the out-of-distribution sets."""
     scores = f"ood-{hashlib.sha256(str(dict(outside)).encode()).hexdigest()[:6]}"
     return {
+        "curves": Study(["hambr", "psscl", "ce"], ["cifar100_asym40"], reports.curves, HUNDRED_CLASSES),
         "ood": Study(
             [*published.TABLES["hambr2"].rows, "auto"],
             [name for name in CIFAR10 if name != "cifar10_sym90"],

@@ -91,6 +91,13 @@ def geometry(cells: Sequence[Cell]) -> Report:
     yield figure
 
 
+def curves(cells: Sequence[Cell]) -> Report:
+    of_clean_set = ["clean_precision", "clean_recall"]
+    yield _by_key("Other accuracies, in percent.", cells, ["test_accuracy_best", "test_accuracy_last10"], Cell.read)
+    yield _by_key("The clean set in the last epoch, in percent.", cells, of_clean_set, _last_epochs)
+    yield plot_curves(cells, ["test_accuracy", *of_clean_set])
+
+
 def subsets(cells: Sequence[Cell]) -> Report:
     yield _by_key("The subsets in the last epoch, in percent.", cells, SUBSETS, _last_epochs)
     yield plot_curves(cells, SUBSETS)
