@@ -12,11 +12,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from lnl_jax import hardware
+
+if __name__ == "__main__":
+    hardware.keep_freed_memory()  # before the next import starts threads
+
 import numpy as np
 
 from lnl_jax import experiment, sweeps
 from lnl_jax.errors import InputError, exit_code, require
-from lnl_jax.experiment.flags import start
 from lnl_jax.sweeps.cli import refuse_failures
 
 Choices = Mapping[str, Sequence[Any]]
@@ -125,7 +129,7 @@ def main(argv: list[str] | None = None) -> int:
     add("--variants", type=int, default=40, metavar="N", help="for each method (default 40)")
     add("--seeds", type=int, nargs="+", default=[0, 1, 2], metavar="N", help="for the winners (default 0 1 2)")
     flags = parser.parse_args(argv)
-    start()
+    hardware.cache_compilations()
     return exit_code(lambda: _main(flags))
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import lnl_jax
 from lnl_jax.errors import InputError, exit_code
+from lnl_jax.runtime import hardware
 
 TOO_NOISY = 3  # the exit code of an audit that is over --max-noise; 1 is an error, and 2 a wrong use of flags
 INPUT_HELP = "a folder of classes or splits, a table (CSV, TSV, parquet, JSON Lines, xlsx) or an npz"
@@ -224,8 +225,6 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: list[str] | None = None) -> int:
     """Run the command that `argv`, or else the process's arguments, name. Returns its exit code."""
     flags = _parser().parse_args(argv)
-    from lnl_jax.runtime import hardware
-
     if getattr(flags, "finetune", False):
         hardware.keep_freed_memory()  # before anything imports JAX
     hardware.cache_compilations()

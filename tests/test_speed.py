@@ -1,12 +1,13 @@
 """The benchmark's bookkeeping. No test is timed."""
 
+import flax.linen as nn
 import pytest
 from helpers import ROOT, refusal
 from loop.test_accelerators import last_step
 
 from lnl_jax import InputError, methods
 from lnl_jax.config import Setup, override
-from lnl_jax.models import ModelConfig, build_model
+from lnl_jax.models import ModelConfig, build_model, layers
 from speed import cli, passes
 from speed.pieces import OutOfTime, Pieces
 
@@ -40,6 +41,17 @@ def test_flops_count_a_backward_pass_twice():
     model = build_model(ModelConfig("mlp", width=100), 10)
     found = passes.flops_of_passes(model, (300,), [passes.Pass(4), passes.Pass(2, backward=False)])
     assert found == pytest.approx((4 * 3 + 2) * 2 * (300 * 100 + 100 * 10), rel=0.05)
+
+
+def test_flops_are_those_of_a_plain_convolution_where_a_cpu_takes_winograds():
+    class OneConvolution(nn.Module):
+        @nn.compact
+        def __call__(self, x, train):
+            return layers.conv(x, 32, 3)
+
+    found = passes.flops_of_passes(OneConvolution(), (8, 8, 16), [passes.Pass(5, backward=False)])
+    taps_inside_the_map = (3 * 8 - 2) ** 2
+    assert found == pytest.approx(5 * 2 * 16 * 32 * taps_inside_the_map, rel=0.05)
 
 
 def test_a_wrong_checkout_is_refused(tmp_path, capsys):

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +18,7 @@ from lnl_jax.loop.epochs import draws_of
 from lnl_jax.loop.feed import Feed
 from lnl_jax.loop.state import initial_state, labels_of
 from lnl_jax.loop.step import Carry, Shared, train_step
-from lnl_jax.models import Classifier, initialize
+from lnl_jax.models import Classifier, initialize, winograd
 from lnl_jax.runtime import parallel
 
 
@@ -77,10 +78,12 @@ def seconds_of_passes(model: Classifier, shape: tuple[int, ...], passes: list[Pa
 
 
 def flops_of_passes(model: Classifier, shape: tuple[int, ...], passes: list[Pass]) -> float:
-    """XLA's count for a forward pass, and twice that again for a backward one."""
+    """XLA's count for a forward pass with plain convolutions, and twice that again for a backward one."""
     inputs = jnp.zeros((1, *shape))
     variables = jax.eval_shape(lambda: model.init(jax.random.key(0), inputs, False))
-    forward = jax.jit(lambda variables, x: model.apply(variables, x, False)).lower(variables, inputs).compile()
+    # Winograd's form transforms each kernel once for a batch, which a count for one row would charge to every row.
+    with mock.patch.object(winograd, "SIDES", ()):
+        forward = jax.jit(lambda variables, x: model.apply(variables, x, False)).lower(variables, inputs).compile()
     return forward.cost_analysis()["flops"] * sum(each.rows * (3 if each.backward else 1) for each in passes)  # type: ignore[index]
 
 

@@ -16,7 +16,7 @@ from lnl_jax.errors import exit_code, require, warn
 from lnl_jax.experiment import presets
 from lnl_jax.experiment.benchmark import Benchmark
 from lnl_jax.experiment.datasets.layouts import LAYOUTS
-from lnl_jax.experiment.flags import add_setting_flags, settings_of, start
+from lnl_jax.experiment.flags import add_setting_flags, settings_of
 from lnl_jax.experiment.loading import load_benchmark
 from lnl_jax.experiment.opening import Data, for_data, open_data
 from lnl_jax.experiment.presets import published
@@ -24,7 +24,7 @@ from lnl_jax.experiment.registry import HUMAN_KINDS
 from lnl_jax.experiment.run import run
 from lnl_jax.experiment.verified import with_verified
 from lnl_jax.loop import runner, workdir
-from lnl_jax.runtime import files, hosts
+from lnl_jax.runtime import files, hardware, hosts
 from lnl_jax.runtime.importing import add_import_flag, import_modules
 from lnl_jax.runtime.termination import Termination
 
@@ -152,5 +152,8 @@ def _main(flags: argparse.Namespace) -> None:
 def main(argv: list[str] | None = None) -> int:
     """Run the command with the flags `argv`, or else the process's own. Returns its exit code."""
     flags = _parser().parse_args(argv)
-    start(several_hosts=_has_several_hosts(flags))
+    # Of several hosts, only the first would write to the cache. On resuming, it could then skip a compilation in
+    # which the others wait for it.
+    if not _has_several_hosts(flags):
+        hardware.cache_compilations()
     return hosts.exit_together(lambda: exit_code(lambda: _main(flags)))

@@ -8,13 +8,12 @@ import numpy as np
 from lnl_jax.data.formats import npz
 from lnl_jax.encoders.pictures import PictureEncoder
 from lnl_jax.errors import InputError, exit_code, require
-from lnl_jax.experiment import flags as common
 from lnl_jax.experiment import presets
 from lnl_jax.experiment.datasets.streams import Photos
 from lnl_jax.experiment.opening import contents, open_data
 from lnl_jax.experiment.outsiders import load_outsiders
 from lnl_jax.models import weights
-from lnl_jax.runtime import files
+from lnl_jax.runtime import files, hardware
 from lnl_jax.runtime.importing import add_import_flag, import_modules
 
 OUTSIDE_SHAPE = (32, 32, 3)
@@ -64,5 +63,5 @@ def main(argv: list[str] | None = None) -> int:
     add("--image-size", type=int, default=112, metavar="PIXELS", help="default 112")
     add_import_flag(parser)
     flags = parser.parse_args(argv)
-    common.start()
+    hardware.cache_compilations()
     return exit_code(lambda: _main(flags))

@@ -4,7 +4,6 @@ import argparse
 
 from lnl_jax.config import parse_assignments
 from lnl_jax.errors import require
-from lnl_jax.runtime import hardware
 
 # The flags that are short for one setting.
 KEYS = {"method": "method", "seed": "seed", "epochs": "train.epochs", "limit": "data.limit"}
@@ -40,13 +39,3 @@ def settings_of(flags: argparse.Namespace) -> dict[str, str]:
     short_forms = {key: getattr(flags, flag, None) for flag, key in KEYS.items()}
     given = {key: value for key, value in short_forms.items() if value is not None}
     return given | parse_assignments(flags.set)
-
-
-def start(*, several_hosts: bool = False) -> None:
-    """Turn on the compilation cache. It is a setting of the whole process, which a library must leave to its caller.
-
-    Several hosts get no compilation cache unless the user names one. Only the first would write to its home, and on
-    resuming it could skip a compilation in which the others wait for it.
-    """
-    if not several_hosts:
-        hardware.cache_compilations()

@@ -9,6 +9,7 @@ from lnl_jax import methods
 from lnl_jax.errors import InputError, exit_code, require
 from lnl_jax.experiment import flags as common
 from lnl_jax.experiment.presets import published
+from lnl_jax.runtime import hardware
 from lnl_jax.runtime.importing import add_import_flag, import_modules
 from lnl_jax.sweeps.entries import parse_varied
 from lnl_jax.sweeps.grid import sweep
@@ -97,5 +98,5 @@ def _main(flags: argparse.Namespace) -> None:
 def main(argv: list[str] | None = None) -> int:
     """Run the command with the flags `argv`, or else the process's own. Returns its exit code."""
     flags = _parser().parse_args(argv)
-    common.start()
+    hardware.cache_compilations()
     return exit_code(lambda: _main(flags))

@@ -70,46 +70,46 @@ TOGETHER = [
     "rss_mgm+hambr",
     *(f"rss_mgm+{each}" for each in _variants("rss_mgm+hambr", "hambr.", **CONTROLS)),
 ]
-TEN_CLASSES = {"data.limit": 5000}
-EIGHTY_CLASSES = HUNDRED_CLASSES = {"data.limit": 20_000}
+CIFAR10_ROWS = {"data.limit": 5000}
+CIFAR100_ROWS = {"data.limit": 20_000}
 
 
 def studies(outside: Mapping[str, str]) -> dict[str, Study]:
     """`outside` names the out-of-distribution sets."""
     scores = f"ood-{hashlib.sha256(str(dict(outside)).encode()).hexdigest()[:6]}"
     return {
-        "curves": Study(["hambr", "psscl", "ce"], ["cifar100_asym40"], reports.curves, HUNDRED_CLASSES),
+        "curves": Study(["hambr", "psscl", "ce"], ["cifar100_asym40"], reports.curves, CIFAR100_ROWS),
         "ood": Study(
             [*published.TABLES["hambr2"].rows, "auto"],
             [name for name in CIFAR10 if name != "cifar10_sym90"],
             lambda cells: reports.detection(cells, scores),
-            TEN_CLASSES,
+            CIFAR10_ROWS,
             {scores: measures.outside_detection(outside)},
         ),
         "samplers": Study(
             SAMPLERS,
             CIFAR10[:4],
             lambda cells: chain(reports.differences(cells, _over("psscl", SAMPLERS)), reports.outlier_places(cells)),
-            TEN_CLASSES,
+            CIFAR10_ROWS,
         ),
         "plugin": Study(
             ["psscl", "hambr", "dividemix", "dividemix+hambr"],
             CIFAR10,
             lambda cells: reports.differences(cells, {"hambr": "psscl", "dividemix+hambr": "dividemix"}),
-            TEN_CLASSES,
+            CIFAR10_ROWS,
         ),
         "geometry": Study(
             ["unicon", "psscl", "hambr", *ROUNDS],
             CIFAR10[:1],
             reports.geometry,
-            TEN_CLASSES,
+            CIFAR10_ROWS,
             {"geometry": measures.geometry},
         ),
         "ablations": Study(
             ABLATIONS,
             ["cifar80no_sym20"],
             lambda cells: chain(reports.differences(cells, _over("rss_mgm", ABLATIONS)), reports.subsets(cells)),
-            EIGHTY_CLASSES,
+            CIFAR100_ROWS,
         ),
         "together": Study(
             TOGETHER,
@@ -117,7 +117,7 @@ def studies(outside: Mapping[str, str]) -> dict[str, Study]:
             lambda cells: chain(
                 reports.differences(cells, _over("rss_mgm", TOGETHER)), reports.open_rows(cells), reports.subsets(cells)
             ),
-            EIGHTY_CLASSES,
+            CIFAR100_ROWS,
             {"open_rows": measures.open_rows},
         ),
     }

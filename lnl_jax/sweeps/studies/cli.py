@@ -10,7 +10,7 @@ from lnl_jax.experiment import flags as common
 from lnl_jax.experiment import presets
 from lnl_jax.experiment.outsiders import NAMED
 from lnl_jax.experiment.plot import save_figure
-from lnl_jax.runtime import files
+from lnl_jax.runtime import files, hardware
 from lnl_jax.sweeps import collect, sweep
 from lnl_jax.sweeps.cli import refuse_failures
 from lnl_jax.sweeps.entries import data_for, parse_entry
@@ -84,5 +84,5 @@ def _main(flags: argparse.Namespace) -> None:
 
 def main(argv: list[str] | None = None) -> int:
     flags = _parser().parse_args(argv)
-    common.start()
+    hardware.cache_compilations()
     return exit_code(lambda: _main(flags))
