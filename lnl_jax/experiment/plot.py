@@ -4,16 +4,28 @@ from pathlib import Path
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from lnl_jax.loop.checkpoint import History
 from lnl_jax.runtime import files
+
+SHARES = ("accuracy", "precision", "recall", "share")  # how the keys of metrics between 0 and 1 end
+ROUND_STEPS = [1, 2, 5, 10]
 
 
 def save_figure(figure: Figure, path: Path) -> None:
     """Write a PNG file, whole or not at all."""
     with files.replacing(path) as partial, partial.open("wb") as file:
         figure.savefig(file, format="png", dpi=110)
+
+
+def label_axes(panel: Axes, key: str) -> None:
+    """Give the curve of the metric `key` whole epochs along the bottom and, if it is a share, percent up the side."""
+    panel.set_xlabel("epoch")
+    panel.xaxis.set_major_locator(MaxNLocator("auto", steps=ROUND_STEPS, integer=True))
+    if key.endswith(SHARES):
+        panel.yaxis.set_major_locator(MaxNLocator("auto", steps=ROUND_STEPS))
+        panel.yaxis.set_major_formatter(PercentFormatter(1))
 
 
 def _plot_metric(panel: Axes, history: History, key: str, style: str = ".-", **options: str) -> None:
@@ -29,6 +41,7 @@ def _plot_selections(panel: Axes, history: History, names: list[str], noise_rate
     if noise_rate is not None:
         panel.axhline(1 - noise_rate, color="grey", linewidth=1, label="labels that are right")
     panel.set(title="selection", ylim=(0, 1.02))
+    label_axes(panel, "share")
     panel.legend(fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5))
 
 
@@ -52,12 +65,11 @@ def plot_history(history: History, title: str, noise_rate: float | None) -> Figu
     for panel, key in zip(panels, ("test_accuracy", "loss"), strict=False):
         _plot_metric(panel, history, key)
         panel.set_title(key.replace("_", " "))
+        label_axes(panel, key)
     if selections:
         _plot_selections(panels[2], history, selections, noise_rate)
 
     warmup_epochs = sum(row["phase"] == "warm-up" for row in history)
     for panel in panels:
         panel.axvspan(0.5, warmup_epochs + 0.5, color="0.93", zorder=0)
-        panel.set_xlabel("epoch")
-        panel.xaxis.set_major_locator(MaxNLocator(integer=True))
     return figure

@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from lnl_jax.experiment.plot import label_axes
 from lnl_jax.sweeps.results import Cell
 from lnl_jax.sweeps.tables import marked
 
 COLOURS = 10  # in Matplotlib's cycle
 DASHES = ("-", "--", ":", "-.")
-SHARES = ("accuracy", "precision", "recall", "share")  # how the keys of metrics between 0 and 1 end
 
 
 def line_style(number: int) -> dict[str, Any]:
@@ -50,11 +49,8 @@ def plot_curves(cells: Sequence[Cell], keys: Sequence[str] = ("test_accuracy",),
     labels = list(dict.fromkeys(cell.label for cell in cells))
     figure, panels = panel_grid(len(subjects), labels, columns)
     for panel, (config, key) in zip(panels, subjects, strict=True):
-        panel.set(title=config, xlabel="epoch", ylabel=key.replace("_", " "))
-        panel.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
-        if key.endswith(SHARES):
-            panel.yaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
-            panel.yaxis.set_major_formatter(PercentFormatter(1))
+        panel.set(title=config, ylabel=key.replace("_", " "))
+        label_axes(panel, key)
         for cell in cells:
             if cell.config == config and cell.finished:
                 _plot_seeds(panel, cell, key, marked(cell.label, cells), line_style(labels.index(cell.label)))

@@ -221,3 +221,13 @@ def test_without_true_labels_a_selection_has_only_its_share(tmp_path):
     assert load("web_bird", lay_out(tmp_path, "web_bird")).score({"clean": np.ones((1, 24), bool)}) == {}
     history = [{"epoch": 1, "phase": "main", "test_accuracy": 0.5, "loss": 1.0, "clean_share": 0.7}]
     assert [line.get_label() for line in plot_history(history, "", None).axes[2].lines] == ["clean share"]
+
+
+def test_curves_show_shares_in_percent_and_the_loss_as_it_is():
+    history = [{"epoch": n, "phase": "main", "test_accuracy": n / 4, "loss": n / 4, "clean_share": 0.7} for n in (1, 2)]
+    figure = plot_history(history, "", None)
+    figure.draw_without_rendering()
+    accuracy, loss, selection = ({tick.get_text() for tick in panel.get_yticklabels()} for panel in figure.axes)
+    assert "40.0%" in accuracy
+    assert "0.40" in loss
+    assert "40%" in selection
