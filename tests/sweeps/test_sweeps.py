@@ -176,6 +176,13 @@ def test_studies_measure_a_run_and_write_their_reports(tmp_path, flags, monkeypa
     assert f"| {100 * best:.1f} |" in unpadded((tmp_path / "out/curves.md").read_text())
 
 
+def test_a_long_study_takes_the_long_schedule_where_no_flag_says_otherwise(tmp_path, flags):
+    assert study_cli.main(["curves", "--long", *flags, "--only", "ce", "--seeds", "0"]) == 0
+    (result,) = (tmp_path / "out").rglob("result.json")
+    train = json.loads(result.read_text())["config"]["train"]
+    assert (train["decay"], train["weight_decay"], train["epochs"]) == ("linear", 0, 2)
+
+
 def test_images_become_a_data_file_of_embeddings(tmp_path, backbone, capsys):
     labels = np.arange(6) % 3
     images = np.broadcast_to(np.array(COLOURS, np.uint8)[labels, None, None], (6, 8, 8, 3))

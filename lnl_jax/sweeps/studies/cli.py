@@ -12,7 +12,7 @@ from lnl_jax.experiment.outsiders import NAMED
 from lnl_jax.experiment.plot import save_figure
 from lnl_jax.runtime import files, hardware
 from lnl_jax.sweeps import collect, sweep
-from lnl_jax.sweeps.cli import refuse_failures
+from lnl_jax.sweeps.cli import LONG_SCHEDULE, refuse_failures
 from lnl_jax.sweeps.entries import data_for, parse_entry
 from lnl_jax.sweeps.leaderboard import accuracy_table
 from lnl_jax.sweeps.studies.catalogue import Study, studies
@@ -27,7 +27,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("study", choices=list(studies({})))
-    add("--small", action="store_true", help="for a CPU: fewer rows and, on images, a small network and 12 epochs")
+    add_size = parser.add_mutually_exclusive_group().add_argument
+    add_size("--small", action="store_true", help="for a CPU: fewer rows and, on images, a small network and 12 epochs")
+    add_size("--long", action="store_true", help="60 epochs on 10,000 rows, as in sweep.py's table `long`")
     add("--only", nargs="+", metavar="LABEL", help="these rows, of this study or any other")
     add("--configs", nargs="+", metavar="NAME", help="in place of the study's own")
     add(
@@ -41,9 +43,14 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _small(study: Study, config: str, data: list[str]) -> dict[str, Any]:
+def _size(study: Study, config: str, flags: argparse.Namespace) -> dict[str, Any]:
+    """The settings that `--small` or `--long` stands for."""
+    if flags.long:
+        return LONG_SCHEDULE
+    if not flags.small:
+        return {}
     preset = presets.get(config)
-    on_vectors = experiment.for_data(preset, data_for(data)(preset)).model.name == "mlp"
+    on_vectors = experiment.for_data(preset, data_for(flags.data)(preset)).model.name == "mlp"
     return study.small if on_vectors else SMALL_ON_IMAGES
 
 
@@ -65,7 +72,7 @@ def _main(flags: argparse.Namespace) -> None:
         flags.out,
         seeds=flags.seeds,
         data=flags.data,
-        settings=(_small(study, configs[0], flags.data) if flags.small else {}) | common.settings_of(flags),
+        settings=_size(study, configs[0], flags) | common.settings_of(flags),
         part=common.part_of(flags),
         measures=study.measures,
     )
