@@ -164,7 +164,6 @@ def main() -> None:
         command.add_argument("--seed", type=int, default=0)
     flags = parser.parse_args()
     hardware.cache_compilations()
-    hardware.keep_freed_memory()
     parts[flags.part](flags)
 
 
