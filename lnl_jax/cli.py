@@ -142,8 +142,8 @@ def _add_judging(command: argparse.ArgumentParser) -> None:
     add(
         "--backbone",
         metavar="NAME",
-        help="for images dinov2-small (default), siglip, resnet18 or resnet50; for texts minilm (default) or "
-        "multilingual; or a folder of weights",
+        help="for images dinov2-small (default), dinov2-base, siglip, resnet18 or resnet50; for texts minilm "
+        "(default) or multilingual; or a folder of weights",
     )
     add("--image-size", type=int, metavar="PIXELS", help="the side that an image backbone sees (default 224)")
     add("--seed", type=int, metavar="N", help="default 0")

@@ -34,6 +34,8 @@ class DataConfig:
         limit: Use a random subset of this many training rows, and at most as many test rows.
         verified: How many rows get their true label. By default 1,000 for methods that need some, and else none.
         validation: How many training rows are held out and scored, with their noisy labels, in place of the test set.
+        true_validation: Score those rows with their true labels, and leave out the ones of no class. Noisy labels
+            reward a model for learning a consistent mistake.
     """
 
     dataset: str = "cifar10"
@@ -42,6 +44,14 @@ class DataConfig:
     limit: Count | None = None
     verified: Count | None = None
     validation: Count | None = None
+    true_validation: bool = False
+
+    @property
+    def scored_on(self) -> Literal["test", "validation", "true_validation"]:
+        """The rows and the labels that a run's accuracy is measured against."""
+        if not self.validation:
+            return "test"
+        return "true_validation" if self.true_validation else "validation"
 
 
 @dataclass(frozen=True)
@@ -80,6 +90,7 @@ class TrainConfig:
         backbone_rate: The backbone's learning rate, as a multiple of the heads'.
         adapt_pretrained: Before training a pretrained backbone, move its BatchNorm layers to the data's statistics
             without changing what it computes, and fit the head to its features.
+        own_heads: Each net's head is then fitted to its own resample of the rows, so that the nets start apart.
     """
 
     epochs: Count = 30
@@ -99,6 +110,7 @@ class TrainConfig:
     decay_early_stages: bool = True
     backbone_rate: NonNegative = 1.0
     adapt_pretrained: bool = False
+    own_heads: bool = False
 
     @property
     def budget(self) -> Budget:

@@ -21,7 +21,7 @@ from lnl_jax.experiment.loading import load_benchmark
 from lnl_jax.experiment.opening import Data, for_data, open_data
 from lnl_jax.experiment.presets import published
 from lnl_jax.experiment.registry import HUMAN_KINDS
-from lnl_jax.experiment.run import run
+from lnl_jax.experiment.run import ACCURACY_NAMES, run
 from lnl_jax.experiment.verified import with_verified
 from lnl_jax.loop import runner, workdir
 from lnl_jax.runtime import files, hardware, hosts
@@ -96,7 +96,7 @@ def _print_results(config: RunConfig, results: dict[str, dict[str, Any]]) -> Non
     for method, result in results.items():
         best = f"{result['test_accuracy_best']:.1%} (epoch {result['best_epoch']})"
         lines.append([method, f"{result['test_accuracy']:.1%}", f"{result['test_accuracy_last10']:.1%}", best])
-    measure = "noisy validation" if config.data.validation else "test accuracy"
+    measure = ACCURACY_NAMES[config.data.scored_on].lower()
     print("\n" + tabulate(lines, [measure, "last", "last 10", "best"], tablefmt="plain"))
 
 

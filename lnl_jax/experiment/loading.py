@@ -136,6 +136,10 @@ def load_benchmark(config: RunConfig, arrays: Data | None = None) -> Benchmark:
     classes = config.data.classes
     known = config.data.known_classes or classes
     require(2 <= known <= classes, f"the known classes must number from 2 to data.classes, not {known}")
+    has_real_noise = config.data.dataset in LAYOUTS or isinstance(arrays, Folder)
+    if config.data.true_validation:
+        require(config.data.validation, "data.true_validation needs rows to score; set data.validation too")
+        require(not has_real_noise, f"data.true_validation needs true labels, which {config.data.dataset} lacks")
 
     splits = _splits(config, dataset)
     shipped_labels = _checked_labels(splits.arrays, "", len(splits.train), classes)
@@ -149,7 +153,8 @@ def load_benchmark(config: RunConfig, arrays: Data | None = None) -> Benchmark:
     if config.data.validation:
         train_rows, test_rows = _hold_out(config.seed, train_rows, config.data.validation)
         test_inputs = splits.train
-        test_labels = labels
+        test_labels = shipped_labels if config.data.true_validation else labels
+        test_rows = test_rows[test_labels[test_rows] < known]
     train = _usable(splits.train, train_rows, splits.side, is_scored=False)
     test = _usable(test_inputs, test_rows, splits.side, is_scored=True)
 
@@ -158,7 +163,6 @@ def load_benchmark(config: RunConfig, arrays: Data | None = None) -> Benchmark:
         # A verdict is on the label as shipped, so it does not hold where noise was added.
         return np.where(labels == shipped_labels, splits.verdicts(), -1)[train.rows]
 
-    has_real_noise = config.data.dataset in LAYOUTS or isinstance(arrays, Folder)
     truth = np.where(shipped_labels < known, shipped_labels, NO_CLASS)
     return Benchmark(
         train=Source(train.inputs, labels[train.rows], known),

@@ -16,6 +16,13 @@ from lnl_jax.loop import Report, finished, runner
 from lnl_jax.loop.checkpoint import History
 from lnl_jax.runtime import files, hosts
 
+ACCURACY_NAMES = {
+    "test": "Test accuracy",
+    "validation": "Agreement with held-out noisy labels",
+    "true_validation": "Accuracy on held-out training rows",
+}
+"""What to call a run's accuracy, by its `scored_on`."""
+
 Measure = Callable[[RunConfig, Benchmark, runner.Run], dict[str, Any]]
 """(config, the run's rows, the trained nets) -> figures for a JSON file."""
 
@@ -32,7 +39,7 @@ def _result(config: RunConfig, benchmark: Benchmark, seen: Benchmark, trained: r
         "told_noise_rate": config.assumed_noise_rate if reads_noise_rate else None,
         "rows": len(seen.train),
         "test_rows": len(seen.test),
-        "scored_on": "validation" if config.data.validation else "test",
+        "scored_on": config.data.scored_on,
         "config": as_dict(trained.setup),
     }
 

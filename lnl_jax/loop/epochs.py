@@ -128,16 +128,21 @@ class _Trainer:
     def key(self, epoch: int) -> jax.Array:
         return parallel.replicate(jax.random.fold_in(jax.random.key(self._seed), epoch))
 
-    def adapt_pretrained(self, epoch: int, batch_size: int) -> None:
+    def adapt_pretrained(self, epoch: int, train: TrainConfig) -> None:
         """Ready fresh nets as `pretrained` describes. They all have the same backbone, so the first stands for all."""
         key = subkey(self.key(epoch), "pretrained")
+        source, batch_size = self._source, train.batch_size
         nets = parallel.to_host(self.nets)
-        moments = pretrained.measure_moments(key, self._model, nets[0], self._source, self._augmentation, batch_size)
+        moments = pretrained.measure_moments(key, self._model, nets[0], source, self._augmentation, batch_size)
         outputs = inference.sweep(self._predictor(frozenset({"features"})), self.nets[:1], self._feed, batch_size)
-        head = pretrained.fitted_head(key, outputs["features"][0], self._source.labels, self._source.classes)
-        moments, head = hosts.from_first((moments, head))
-        nets = (pretrained.with_statistics(net, moments) for net in nets)
-        self.nets = parallel.replicate(tuple(net._replace(params=net.params | {"head": head}) for net in nets))
+        rows = outputs["features"][0], source.labels, source.classes
+        if train.own_heads and len(nets) > 1:
+            heads = [pretrained.resampled_head(net_key, *rows) for net_key in jax.random.split(key, len(nets))]
+        else:
+            heads = [pretrained.fitted_head(key, *rows)] * len(nets)
+        moments, heads = hosts.from_first((moments, heads))
+        with_heads = (net._replace(params=net.params | {"head": head}) for net, head in zip(nets, heads, strict=True))
+        self.nets = parallel.replicate(tuple(pretrained.with_statistics(net, moments) for net in with_heads))
 
     def _swept(self, sweep: Callable[..., Tree], layout: Layout, batch_size: int) -> dict[str, Tree]:
         """The nets' outputs on all rows, by one of the two sweeps of `inference`."""
@@ -296,7 +301,7 @@ def fit(
             key = subkey(trainer.key(epoch), "weights")
             trainer.nets = parallel.replicate(fresh_nets(key, recipe, model, source, train, augmentation))
         if now.number == 0 and train.adapt_pretrained and model.pretrained:
-            trainer.adapt_pretrained(epoch, train.batch_size)
+            trainer.adapt_pretrained(epoch, train)
         metrics, timings = trainer.run_epoch(now, epoch, on_step)
         snapshot = snapshots.take(State(trainer.nets, trainer.memory, epoch + 1), metrics["loss"])
         accuracy = trainer.accuracy(test_feed, test.labels, train.batch_size) if test and test_feed else None

@@ -123,3 +123,9 @@ def fitted_head(key: Array, features: np.ndarray, labels: np.ndarray, classes: i
     kernel = np.linalg.solve(covariance, class_means.T)
     bias = np.log(counts / counts.mean()) - np.sum(class_means.T * kernel, 0) / 2 - centre @ kernel
     return {"kernel": kernel.astype(np.float32), "bias": bias.astype(np.float32)}
+
+
+def resampled_head(key: Array, features: np.ndarray, labels: np.ndarray, classes: int) -> dict[str, np.ndarray]:
+    """As `fitted_head`, on rows drawn with replacement. Nets that are to check each other must not start alike."""
+    rows = np.asarray(jax.random.randint(key, (len(labels),), 0, len(labels)))
+    return fitted_head(key, features[rows], labels[rows], classes)

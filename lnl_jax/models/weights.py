@@ -48,6 +48,7 @@ _SENTENCE_FILES = (CONFIG, WEIGHTS, TOKENIZER, SENTENCE_CONFIG, POOLING_CONFIG)
 
 IMAGE_BACKBONES = {
     "dinov2-small": Published("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"),
+    "dinov2-base": Published("facebook/dinov2-base", "f9e44c814b77203eaa57a6bdbbd535f21ede1415"),
     "resnet18": Published("timm/resnet18.tv_in1k", "bbd144b3e5565108aad885f145491d11bc6ce807"),
     "resnet50": Published("timm/resnet50.tv_in1k", "78f3ecfdb38e06d9b8397f662e7ab8fee96026fa"),
     "siglip": Published(

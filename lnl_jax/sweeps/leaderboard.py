@@ -9,6 +9,7 @@ from lnl_jax.data.tables import write_table
 from lnl_jax.errors import require, require_known
 from lnl_jax.experiment.plot import save_figure
 from lnl_jax.experiment.presets import published
+from lnl_jax.experiment.run import ACCURACY_NAMES
 from lnl_jax.runtime import files
 from lnl_jax.sweeps.along import plot_along, table_along, varied_keys
 from lnl_jax.sweeps.charts import plot_curves
@@ -44,8 +45,8 @@ def _published(cell: Cell) -> published.Figure | None:
 
 
 def _measure(cells: Sequence[Cell]) -> str:
-    is_held_out = any(result["scored_on"] == "validation" for cell in cells for result in cell.read())
-    return "Agreement with held-out noisy labels" if is_held_out else "Test accuracy"
+    scored_on = next((result["scored_on"] for cell in cells for result in cell.read()), "test")
+    return ACCURACY_NAMES[scored_on]
 
 
 def _caption(cells: Sequence[Cell], accuracy: Accuracy) -> str:

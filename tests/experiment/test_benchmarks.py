@@ -62,6 +62,16 @@ def test_only_some_methods_get_verified_rows_unasked(method, copies, count):
     assert with_verified(override(OPEN, {"method": method}), shared).clean_labels == count
 
 
+def test_true_validation_scores_held_out_rows_of_known_classes_with_their_true_labels():
+    whole = load_benchmark(OPEN, ARRAYS)
+    split = load_benchmark(override(OPEN, {"data.validation": 100, "data.true_validation": True}), ARRAYS)
+    held_out = np.setdiff1d(whole.rows, split.rows)
+    of_a_class = held_out[whole.truth[held_out] >= 0]
+    assert len(of_a_class) < len(held_out) == 100
+    np.testing.assert_array_equal(split.test.labels, whole.truth[of_a_class])
+    np.testing.assert_array_equal(split.test.inputs, whole.train.inputs[of_a_class])
+
+
 def test_validation_rows_leave_the_training_set_with_their_noisy_labels():
     whole, split = load_benchmark(OPEN, ARRAYS), load_benchmark(override(OPEN, {"data.validation": 100}), ARRAYS)
     assert (len(split.train), len(split.truth), len(split.test)) == (500, 500, 100)

@@ -13,6 +13,14 @@ def test_the_fitted_head_sees_through_wrong_labels():
     assert np.mean((features @ head["kernel"] + head["bias"]).argmax(1) == truth) > 0.95
 
 
+def test_resampled_heads_differ_and_each_sees_through_wrong_labels():
+    features, truth = blobs([60] * 3)
+    heads = [pretrained.resampled_head(jax.random.key(net), features, flipped(truth, 3), 3) for net in range(2)]
+    assert not np.allclose(heads[0]["kernel"], heads[1]["kernel"], rtol=0.1)
+    for head in heads:
+        assert np.mean((features @ head["kernel"] + head["bias"]).argmax(1) == truth) > 0.9
+
+
 def test_new_statistics_leave_a_layers_output_as_it_was():
     def output(net, x):
         weights, statistics = net.params["norm"], net.stats["norm"]

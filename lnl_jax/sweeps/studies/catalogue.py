@@ -70,6 +70,20 @@ TOGETHER = [
     "rss_mgm+hambr",
     *(f"rss_mgm+{each}" for each in _variants("rss_mgm+hambr", "hambr.", **CONTROLS)),
 ]
+# What HamBR's paper leaves open, each changed alone.
+RECIPE = [
+    "hambr",
+    *_variants(
+        "hambr",
+        "",
+        own_heads="train.own_heads=true",
+        constant_q="gce.ramp=false",
+        little_mixup="dividemix.mixup_alpha=0.1",
+        slow_unlabelled_ramp="dividemix.unlabelled_ramp=0.533",  # the 16 epochs of PSSCL's code, in a run of 30
+        whole_pass="hambr.share=1",
+        pixels64="model.input_size=64",
+    ),
+]
 CIFAR10_ROWS = {"data.limit": 5000}
 CIFAR100_ROWS = {"data.limit": 20_000}
 
@@ -79,6 +93,9 @@ def studies(outside: Mapping[str, str]) -> dict[str, Study]:
     scores = f"ood-{hashlib.sha256(str(dict(outside)).encode()).hexdigest()[:6]}"
     return {
         "curves": Study(["hambr", "psscl", "ce"], ["cifar100_asym40"], reports.curves, CIFAR100_ROWS),
+        "recipe": Study(
+            RECIPE, ["cifar100_asym40"], lambda cells: reports.differences(cells, _over("hambr", RECIPE)), CIFAR100_ROWS
+        ),
         "ood": Study(
             [*published.TABLES["hambr2"].rows, "auto"],
             [name for name in CIFAR10 if name != "cifar10_sym90"],
