@@ -3,6 +3,7 @@
 import argparse
 import importlib.metadata
 import shlex
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from lnl_jax.errors import InputError, exit_code
 from lnl_jax.runtime import hardware
 
 TOO_NOISY = 3  # the exit code of an audit that is over --max-noise; 1 is an error, and 2 a wrong use of flags
-INPUT_HELP = "a folder of classes or splits, a table (CSV, TSV, parquet, JSON Lines, xlsx) or an npz"
+INPUT_HELP = "a folder of classes or splits, a table (CSV, TSV, parquet, JSON, xlsx) or an npz"
 
 
 def _options(flags: argparse.Namespace) -> dict[str, Any]:
@@ -39,10 +40,10 @@ def _print_columns(flags: argparse.Namespace, roles: dict[str, list[str]]) -> No
         print(describe_columns(roles))
 
 
-def _remind(folder: Path, flags: argparse.Namespace) -> None:
+def _remind(folder: Path, verified: Sequence[str | Path] | None) -> None:
     from lnl_jax.review.decisions import reminder
 
-    if line := reminder(folder, list(map(Path, flags.verified or ()))):
+    if line := reminder(folder, list(map(Path, verified or ()))):
         print(line)
 
 
@@ -53,7 +54,7 @@ def _audit(flags: argparse.Namespace) -> None:
     folder = Path(flags.out)
     _print_columns(flags, summary["columns"])
     print(*accounts.of_labels(summary, folder), *accounts.of_input(summary, folder), sep="\n")
-    _remind(folder, flags)
+    _remind(folder, flags.verified)
 
     verified = ["--verified", str(folder / "decisions.csv")]
     print(f"\nNext, review. Then mend the data, or train. To send the page to someone, use {folder / 'report.html'}.")
@@ -77,7 +78,7 @@ def _apply(flags: argparse.Namespace) -> None:
     del options["quiet"]  # there is no progress to hide
     mended = lnl_jax.apply(flags.audit, flags.out, **options)
     print(*accounts.of_mending(mended), sep="\n")
-    _remind(Path(flags.audit), flags)
+    _remind(Path(flags.audit), mended.verified)
 
 
 def _train(flags: argparse.Namespace) -> None:
@@ -93,7 +94,7 @@ def _train(flags: argparse.Namespace) -> None:
     for marker in Path(flags.out).parent.glob(f"*/{audit_folder.MARKER}"):
         with suppress(InputError, OSError):
             if audit_folder.recall(marker.parent).source == Path(flags.input).resolve():
-                _remind(marker.parent, flags)
+                _remind(marker.parent, flags.verified)
     print(f"\nNext:\n  {shlex.join(['lnl', 'predict', flags.out, 'NEW_DATA', '--out', 'predictions.csv'])}")
 
 
@@ -118,7 +119,11 @@ def _add_reading(command: argparse.ArgumentParser, *, labelled: bool) -> None:
     add("--id-column", metavar="NAME", help="the column that names each row in the outputs")
     add("--ignore-columns", metavar="NAME", help="columns to leave out", **several)
     add("--root", metavar="DIR", help="where a table's relative paths start (default: its folder)")
+    add("--encoding", metavar="NAME", help="the encoding of text files that are not Unicode, such as cp1250")
+    add("--decimal", choices=["point", "comma"], help="the mark before a number's fraction, if the cells do not tell")
+    add("--dates", choices=["day-first", "month-first"], help="how to read 01/06/2021, if the cells do not tell")
     if labelled:
+        add("--keep-columns", metavar="NAME", help="features to use, although they restate the label", **several)
         add("--label-column", metavar="NAME", help="the column of labels")
         add("--split-column", metavar="NAME", help="the column that says train, validation or test")
         add("--annotator-column", metavar="NAME", help="who answered, in a table with a row for each answer")
@@ -172,7 +177,7 @@ def _add_apply(command: argparse.ArgumentParser) -> None:
     add("--out", required=True, metavar="NEW", help="a new folder or, for a table or an npz, a new file of its kind")
     _add_verified(command)
     add("--decisions-only", action="store_true", help="make only the changes that a person has decided")
-    add("--include-held-out", action="store_true", help="let the audit change validation and test rows too")
+    add("--include-held-out", action="store_true", help="let the audit change rows outside the training split")
 
 
 def _add_train(command: argparse.ArgumentParser) -> None:

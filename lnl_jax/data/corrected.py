@@ -8,7 +8,7 @@ import numpy as np
 
 from lnl_jax.data import identity, labels, tables
 from lnl_jax.data.dataset import Dataset, Kind, canonical, listed
-from lnl_jax.data.formats import delimited
+from lnl_jax.data.formats import delimited, text
 from lnl_jax.data.options import Request
 from lnl_jax.data.paths import path_writer
 from lnl_jax.errors import require, warn
@@ -37,7 +37,7 @@ def write(path: Path, folder: Path, data: Dataset, label_of: Mapping[int, str]) 
         columns = {"path": [spell(data.archive)] * len(rows), "label": names, AUDIT_ID: ids}
         number_column = NPZ_ROW if data.archive.suffix.lower() == ".npz" else INPUT_ROW
         columns[number_column] = [str(data.archive_rows[row]) for row in rows]
-    elif data.pictures is not None and all(isinstance(picture, str) for picture in data.pictures):
+    elif data.pictures is not None and data.has_paths:
         columns = {"path": [spell(str(data.pictures[row])) for row in rows], "label": names, AUDIT_ID: ids}
     else:  # rows from Python have no file to point to
         columns = {"id": ids, "label": names}
@@ -55,7 +55,7 @@ def is_list(path: Path) -> bool:
     with path.open("rb") as file:
         if AUDIT_ID.encode() not in file.read(2**14).replace(b"\0", b"").lower():
             return False
-    header = delimited.dialect_of(path, [["path"], [AUDIT_ID]]).header
+    header = delimited.dialect_of(path, [["path"], [AUDIT_ID]], text.announced_codec(path)).header
     return {"path", AUDIT_ID} <= {cell.strip().lower() for cell in header}
 
 
@@ -79,6 +79,10 @@ def read(path: Path, request: Request, read_input: Callable[[Path, Request], Dat
     archive = root / cells["path"][0]
     require(archive.exists(), f"{path} lists rows of {archive}, which is no longer there")
     whole = read_input(archive, replace(request, labelled=True))
+    if "digest" in cells and not set(cells["digest"]) <= set(whole.digests):
+        today = whole.former_names()
+        cells = {column: [today.get(cell, cell) for cell in each] for column, each in cells.items()}
+        names = [today.get(name, name) for name in names]
     rows = _by_digest(path, cells, whole) if "digest" in cells else _by_number(path, cells, whole)
     found = [place for place, row in enumerate(rows) if row is not None]
     data = whole.take(np.array([rows[place] for place in found]))

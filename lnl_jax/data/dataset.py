@@ -2,19 +2,22 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from lnl_jax.data.identity import row_digests
-from lnl_jax.data.images import Picture
+from lnl_jax.data.pictures import Picture
 from lnl_jax.data.splits import Role, role_of
 from lnl_jax.errors import require
+
+if TYPE_CHECKING:
+    from lnl_jax.data.formats.table import Table
 
 MAX_ROWS = 2_000_000
 MAX_CLASSES = 5_000
@@ -40,11 +43,26 @@ class LabelType(StrEnum):
     BOOLEAN = "boolean"
 
 
-class ColumnType(StrEnum):
-    """What a column of features holds."""
+DateOrder = Literal["day-first", "month-first"]
 
-    NUMBER = "number"
-    TEXT = "text"
+
+@dataclass(frozen=True)
+class Spelling:
+    """What a column of features holds, and how that is written. A model keeps it, to read new rows alike.
+
+    Attributes:
+        holds: What the cells are.
+        decimal: The mark before a number's fraction. The other of "." and "," parts groups of digits.
+        marks: Those of the two that the column has. Of one that it lacks, it shows nothing.
+        units: What may stand before or after a number.
+        date_order: How to read a date such as 01/06/2021, if the table has shown that.
+    """
+
+    holds: Literal["text", "numbers", "dates"]
+    decimal: str = "."
+    marks: str = ""
+    units: tuple[str, ...] = ()
+    date_order: DateOrder | None = None
 
 
 @dataclass(frozen=True)
@@ -59,6 +77,7 @@ class Layout:
         annotator: The column that names who answered.
         id: The column that names each row.
         unread: All other columns.
+        restating: Those of them that restate the label.
     """
 
     kind: Kind
@@ -68,6 +87,7 @@ class Layout:
     annotator: str | None = None
     id: str | None = None
     unread: tuple[str, ...] = ()
+    restating: tuple[str, ...] = ()
 
     def roles(self) -> dict[str, list[str]]:
         """The columns of each role that has any."""
@@ -84,10 +104,14 @@ class Records:
     Attributes:
         files: The files, in the order in which their records were read.
         row: int[L], the row of each record. The answers of several people share one.
+        labels: Each record's class name, or "".
+        tables: Each file's table, with only the columns that say what a record's label is.
     """
 
     files: tuple[Path, ...]
     row: np.ndarray
+    labels: list[str]
+    tables: tuple["Table", ...]
 
 
 @dataclass(frozen=True)
@@ -127,8 +151,11 @@ class Dataset:
         pictures: The content of `Kind.IMAGES`. Embeddings may have them too, to be shown in the report.
         embeddings: float32[N, D], the content of `Kind.EMBEDDINGS`.
         texts: The content of `Kind.TEXT`.
-        features: The content of `Kind.TABLE`, by column name. A column of numbers is float64[N] with NaN in its gaps.
-            Any other is an array of N Python strings with "" in its gaps.
+        features: The content of `Kind.TABLE`, by column name. A column of numbers, or of dates as seconds, is
+            float64[N] with NaN in its gaps. Any other is an array of N Python strings with "" in its gaps.
+        spellings: How each column of `features` is written.
+        cells: What a row of `Kind.TABLE` is known by, if not by `features`: these have the dates and the amounts as
+            they were typed, and the columns that restate the label. See `identity`.
         splits: Each row's split as the user named it, such as "train" or "val", or None if the input has no splits.
         test: The `test_` arrays of an npz. They score a model, and are not audited.
         origins: The files or folder that the rows were read from.
@@ -141,6 +168,7 @@ class Dataset:
         named: The ids are the user's own, from an array or a column, and not row numbers or paths.
         layout: The columns that were taken, if the input is a table.
         records: Where the rows are in the input's table files, if it has any.
+        former_names: Gives today's ids, labels and digests for those that an earlier release misread.
     """
 
     kind: Kind
@@ -150,6 +178,8 @@ class Dataset:
     embeddings: np.ndarray | None = None
     texts: list[str] | None = None
     features: dict[str, np.ndarray] | None = None
+    spellings: dict[str, Spelling] = field(default_factory=dict)
+    cells: dict[str, np.ndarray] | None = None
     splits: list[str] | None = None
     test: "Dataset | None" = None
     origins: tuple[Path, ...] = ()
@@ -163,6 +193,7 @@ class Dataset:
     named: bool = False
     layout: Layout | None = None
     records: Records | None = None
+    former_names: Callable[[], dict[str, str]] = dict
 
     def __post_init__(self) -> None:
         check_rows(len(self.ids))
@@ -176,6 +207,11 @@ class Dataset:
     def digests(self) -> list[str]:
         """A digest of each row's content: see `identity.row_digests`."""
         return row_digests(self)
+
+    @property
+    def has_paths(self) -> bool:
+        """Every row is an image in a file of its own."""
+        return self.pictures is not None and all(isinstance(picture, str) for picture in self.pictures)
 
     def in_role(self, *roles: Role) -> np.ndarray:
         """bool[N]: the row's split has one of these roles. Without splits, every row is for training."""
@@ -200,7 +236,7 @@ class Dataset:
                 return {name: values[rows] for name, values in column.items()}
             return column[rows] if isinstance(column, np.ndarray) else [column[row] for row in numbers]
 
-        columns = ("ids", "labels", "pictures", "embeddings", "texts", "features", "splits", "pred_probs")
+        columns = ("ids", "labels", "pictures", "embeddings", "texts", "features", "cells", "splits", "pred_probs")
         return replace(
             self,
             **{name: taken(getattr(self, name)) for name in columns},

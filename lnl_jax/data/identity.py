@@ -85,7 +85,7 @@ def row_digests(data: "Dataset") -> list[str]:
     """Digest each row's content, whatever its label, name and place. `Dataset.digests` keeps the result.
 
     A row with a picture is known by its file's bytes or its pixels, so that it stays the same row when its embedding
-    is computed anew. Any other row is known by its text, its feature cells in the order of their columns' names, or
+    is computed anew. Any other row is known by its text, its `Dataset.cells` in the order of their columns' names, or
     its vector.
 
     Args:
@@ -99,7 +99,7 @@ def row_digests(data: "Dataset") -> list[str]:
     if data.texts is not None:
         return [_of_text(text) for text in data.texts]
     if data.features is not None:
-        return _of_features(data.features, len(data))
+        return _of_features(data.cells or data.features, len(data))
     assert data.embeddings is not None
     return _of_vectors(data.embeddings)
 
@@ -125,6 +125,8 @@ class Rows(Protocol):
     def labels(self) -> Sequence[str]: ...
     @property
     def digests(self) -> Sequence[str]: ...
+    @property
+    def former_names(self) -> Callable[[], dict[str, str]]: ...
 
 
 class _Pairing:

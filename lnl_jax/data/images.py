@@ -2,22 +2,25 @@
 
 import io
 import os
+import re
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
-from enum import StrEnum
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 import numpy as np
-import pi_heif
 from PIL import ExifTags, Image, ImageCms, ImageFile, ImageOps, UnidentifiedImageError
 
+from lnl_jax.data.pictures import Framing, Picture
+from lnl_jax.errors import InputError
+
 # Left out on purpose: EPS, whose decoder runs the file as a program.
-FORMATS = ["JPEG", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "BMP", "TIFF", "PPM", "JPEG2000", "ICO"]
+FORMATS = ["JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF", "PPM", "JPEG2000", "ICO"]
+HEIC_HEADER = re.compile(rb"....ftyp.{0,40}he[iv][cxms]", re.DOTALL)  # its brands, as ISO/IEC 23008-12 names them
 MAX_PIXELS = 160_000_000
 # Images with more pixels are decoded one at a time, and converted in strips, to bound the memory that they take.
 LARGE_PIXELS = 25_000_000
@@ -39,27 +42,33 @@ _TURNS = {
 }
 _one_large_image = threading.Lock()
 
-pi_heif.register_heif_opener()
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is the limit here
 warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlugin")  # of damaged EXIF data
 
-Picture = str | bytes | np.ndarray  # a path, the content of a file, or uint8[H, W, 3]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class Framing(StrEnum):
-    """How a picture of any shape becomes the square that a backbone sees. A stored model keeps its own."""
-
-    WHOLE = "whole"
-    """All of the picture, stretched to a square."""
-
-    CENTRE = "centre"
-    """The largest central square, and no automatic levels. Models of formats 1 and 2 were trained so."""
-
-
 class Unreadable(OSError):
     """One file cannot be decoded. The message is the reason."""
+
+
+@cache
+def _load_heic_decoder() -> None:
+    try:
+        import pillow_heif
+    except ImportError:
+        advice = "run pip install pillow-heif, whose wheels are under the GPL, or convert them to JPEG"
+        raise InputError(f"some images are HEIC files, which need a decoder; {advice}") from None
+    pillow_heif.register_heif_opener()
+
+
+def _formats_for(content: BinaryIO) -> list[str]:
+    """The formats to try. Pillow reads from the start, wherever this leaves the file."""
+    if not HEIC_HEADER.match(content.read(64)):
+        return FORMATS
+    _load_heic_decoder()
+    return ["HEIF"]
 
 
 @contextmanager
@@ -68,10 +77,15 @@ def opened(file: str | bytes) -> Iterator[ImageFile.ImageFile]:
     if isinstance(file, str) and not os.path.isfile(file):
         raise Unreadable("no such file")
     try:
-        with Image.open(file if isinstance(file, str) else io.BytesIO(file), formats=FORMATS) as image:
+        with (
+            open(file, "rb") if isinstance(file, str) else io.BytesIO(file) as content,
+            Image.open(content, formats=_formats_for(content)) as image,
+        ):
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             yield image
+    except InputError:
+        raise
     except UnidentifiedImageError:
         size = os.path.getsize(file) if isinstance(file, str) else len(file)
         raise Unreadable("not an image of a known format" if size else "empty file") from None

@@ -18,9 +18,12 @@ MISSING_MARKS = frozenset(
     | {"#N/A", "#NA", "#NULL!", "#VALUE!", "#REF!", "#NAME?", "#DIV/0!", "#NUM!", "#NV", "(blank)"}
 )
 SEVERAL_LABELS = "several labels a row are not supported"
+STRUCTURES = "spans, boxes and other structures are not supported"
 REGRESSION = "regression is not supported"
 # Numbers count as measurements when there are more distinct ones than this, and most of them are rare.
 MOST_NUMERIC_CLASSES = 20
+JOINS_LABELS = ("|", ";", ",", "#", "+", "&", "/", "\n", "\t", " and ")
+JOINS_WORDS = (" ", "_", "-")
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?")
 _INVISIBLE = re.compile("[\u200b\u2060\ufeff]")
@@ -47,9 +50,14 @@ def as_names(values: Iterable[Any]) -> tuple[list[str], LabelType]:
         names.append(name)
         if name:
             types.add(label_type)
+    return names, common_type(types)
+
+
+def common_type(types: set[LabelType]) -> LabelType:
+    """The type that can hold labels of all `types`."""
     if types == {LabelType.INTEGER, LabelType.FLOAT}:
-        return names, LabelType.FLOAT
-    return names, types.pop() if len(types) == 1 else LabelType.TEXT
+        return LabelType.FLOAT
+    return next(iter(types)) if len(types) == 1 else LabelType.TEXT
 
 
 def _as_name(value: Any) -> tuple[str, LabelType]:
@@ -65,7 +73,9 @@ def _as_name(value: Any) -> tuple[str, LabelType]:
     if isinstance(value, bytes):
         return value.decode("utf-8", "replace"), LabelType.TEXT
     if isinstance(value, list | tuple | set | dict | np.ndarray):
-        raise InputError(f"a label is {value!r:.60}; {SEVERAL_LABELS}")
+        is_structured = isinstance(value, dict) or any(isinstance(part, list | dict) for part in value)
+        cause = STRUCTURES if is_structured else SEVERAL_LABELS
+        raise InputError(f"a label is {value!r:.60}; {cause}")
     return "" if value is None else str(value), LabelType.TEXT
 
 
@@ -81,7 +91,7 @@ def as_values(names: Sequence[str] | np.ndarray, label_type: LabelType) -> np.nd
 def _missing_marks(counts: Counter[str], kept: Collection[str]) -> list[str]:
     """The labels that stand for no label."""
     key_of = {label: spelling_key(label) for label in counts}
-    marks = set(MISSING_MARKS)
+    marks = {*MISSING_MARKS, "[]"}
     others = set(key_of.values()) - marks - {"", "-1"}
     # -1 is a class in the pair -1 and 1, and on a scale that has other negative steps.
     if len(others) >= 2 and not any(re.fullmatch(r"-\d+", key) for key in others):
@@ -94,35 +104,47 @@ def _missing_marks(counts: Counter[str], kept: Collection[str]) -> list[str]:
     return [label for label, key in key_of.items() if key in marks]
 
 
+def _is_written_list(name: str) -> bool:
+    """`name` is a list as a program prints it. A range of numbers, such as "(0, 10]", is none."""
+    is_range = re.fullmatch(r"\([^,]*,[^,]*\]|\[[^,]*,[^,]*\)", name)
+    return bool(re.fullmatch(r"[\[({].*['\"\d]\s*,.*[\])}]", name)) and not is_range
+
+
+def _joined_by(separator: str, names: Collection[str]) -> list[str]:
+    """The labels that `separator` divides into other labels, or into the same parts as another label."""
+    parts_of = {name: [part.strip() for part in name.split(separator)] for name in names if separator in name}
+    if separator == "," and all(re.fullmatch(r"-?\d+,[05]", name) for name in parts_of):  # half steps of a scale
+        return []
+    orders = Counter(tuple(sorted(parts)) for parts in parts_of.values())
+    enough_parts = any if separator in "|;" else all
+    return [
+        name
+        for name, parts in parts_of.items()
+        if all(parts) and (enough_parts(part in names for part in parts) or orders[tuple(sorted(parts))] > 1)
+    ]
+
+
 def _combination(names: Collection[str], kept: Collection[str]) -> str | None:
     """A label that is a list of other labels, if there is one.
 
     A separator alone proves nothing: "tench, Tinca tinca" and "animal|cat" each name one class.
     """
-    for name in names:
-        if re.fullmatch(r"[\[({].*['\"\d]\s*,.*[\])}]", name) and name not in kept:
-            return name
-    for separator in "|;, ":
-        if any(separator in name for name in kept):
-            continue
-        parts_of = {name: [part.strip() for part in name.split(separator)] for name in names if separator in name}
-        orders = Counter(tuple(sorted(parts)) for parts in parts_of.values())
-        enough_parts = any if separator in "|;" else all
-        combinations = [
-            name
-            for name, parts in parts_of.items()
-            if not _NUMBER.fullmatch(name)
-            and (enough_parts(part in names for part in parts) or orders[tuple(sorted(parts))] > 1)
-        ]
-        # "orange juice" may well be a class beside "orange" and "juice", so spaces need more evidence.
-        if len(combinations) > (max(2, len(names) // 4) if separator == " " else 0):
-            return combinations[0]
+    if written_list := next((name for name in names if _is_written_list(name) and name not in kept), None):
+        return written_list
+    for separator in (*JOINS_LABELS, *JOINS_WORDS):
+        joined = [] if any(separator in name for name in kept) else _joined_by(separator, names)
+        # "orange juice" may well be a class beside "orange" and "juice", so what joins words needs more evidence.
+        if len(joined) > (max(2, len(names) // 4) if separator in JOINS_WORDS else 0):
+            return joined[0]
+        if joined:
+            warn(f"labels that look like several labels joined, but count as classes of their own: {listed(joined)}")
     return None
 
 
 def _refuse_other_tasks(counts: Counter[str], kept: Collection[str]) -> None:
     names = dict.fromkeys(name for name in counts if name)
     if combination := _combination(names, kept):
+        require(not combination.startswith(("[[", "[{")), f"a label is {combination:.60}; {STRUCTURES}")
         raise InputError(
             f"the label {combination!r} looks like a list, and {SEVERAL_LABELS}; "
             f"if it is one class, give --keep-labels {combination!r}"

@@ -190,6 +190,7 @@ def _text(chooser: _Chooser) -> str | None:
     if plainly_named := [name for name in chooser.called(TEXTS[:2]) if is_text(chooser.table.columns[name])]:
         return chooser.take_only(plainly_named, "text", "--text-column")
     others = [name for name in chooser.free if name_key(name) not in (*IDS, *LABELS, *PATHS)]
+    others = [name for name in others if chooser.holds_features(name)]
     if len(others) == 1 and (chooser.holds_text(others[0]) or others[0] in chooser.called(TEXTS)):
         return chooser.take(others[0])
     if prose := [name for name in others if chooser.holds_prose(name)]:
@@ -200,18 +201,13 @@ def _text(chooser: _Chooser) -> str | None:
     return None
 
 
-def _restates(chooser: _Chooser, name: str, label: str | None) -> bool:
-    """The column is the label in another spelling, such as its number, and so would vouch for every label."""
-    if label is None or not (name_key(name) in LABELS or name_key(name).startswith(name_key(label))):
-        return False
-    cells = chooser.table.strings(name)
-    labels = chooser.table.strings(label)
-    return len(set(zip(cells, labels, strict=True))) == len(set(cells)) == len(set(labels)) > 1
+def is_named_like(name: str, label: str) -> bool:
+    """The name of a column says that it holds the labels, as the column `label` does."""
+    return name_key(name) in LABELS or name_key(name).startswith(name_key(label))
 
 
-def _features(chooser: _Chooser, label: str | None) -> list[str]:
+def _features(chooser: _Chooser) -> list[str]:
     names = [name for name in chooser.free if name_key(name) not in IDS and chooser.holds_features(name)]
-    names = [name for name in names if not _restates(chooser, name, label)]
     if not names:
         raise chooser.refusal("has no images, text or features; name their column with --path-column or --text-column")
     require(
@@ -225,7 +221,7 @@ def _vectors(chooser: _Chooser) -> str | None:
     return chooser.take(names[0]) if names else None
 
 
-def _content(chooser: _Chooser, label: str | None, root: Path | None) -> tuple[Kind, list[str]]:
+def _content(chooser: _Chooser, root: Path | None) -> tuple[Kind, list[str]]:
     """What a table's rows are judged by, when nobody has said."""
     for kind, find in (
         (Kind.IMAGES, _images),
@@ -235,7 +231,7 @@ def _content(chooser: _Chooser, label: str | None, root: Path | None) -> tuple[K
     ):
         if name := find(chooser):
             return kind, [name]
-    return Kind.TABLE, _features(chooser, label)
+    return Kind.TABLE, _features(chooser)
 
 
 def _content_like(chooser: _Chooser, form: Form, root: Path | None) -> list[str]:
@@ -273,6 +269,9 @@ def choose_layout(table: Table, request: Request, root: Path | None) -> Layout:
     require(not (columns.path and columns.text), "give either --path-column or --text-column, not both")
     chooser = _Chooser(table)
     visible = list(chooser.free)
+    for name in columns.keep:
+        if form is None and not table.find(name):
+            raise chooser.refusal(f"has no column {name!r}")
     _leave_out(chooser, columns.ignore, must_exist=form is None)
     named = [chooser.take(name) for name in ([columns.path] if columns.path else columns.texts)]
     id_column = chooser.take(columns.id) if columns.id else None
@@ -293,7 +292,7 @@ def choose_layout(table: Table, request: Request, root: Path | None) -> Layout:
     elif form:
         kind, content = form.kind, _content_like(chooser, form, root)
     else:
-        kind, content = _content(chooser, label, root)
+        kind, content = _content(chooser, root)
     chooser.refuse_twins([label, *(content if kind is not Kind.TABLE else ())])
     id_column = id_column or next(iter(chooser.called(IDS)), None)
     taken = {*content, label, split, annotator, id_column}

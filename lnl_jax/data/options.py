@@ -3,13 +3,14 @@
 import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict, get_args
 
-from lnl_jax.data.dataset import ColumnType, Dataset, Kind
-from lnl_jax.errors import require_known
+from lnl_jax.data.dataset import Dataset, DateOrder, Kind, Spelling
+from lnl_jax.errors import InputError, require_known
 
 LabelCase = Literal["keep", "merge"]
 TopFolders = Literal["classes", "splits"]
+DecimalMark = Literal["point", "comma"]
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,10 @@ class Columns:
         ignore: Columns to leave out.
         keep_labels: Labels that are real classes, although they look like a mark for a missing value.
         top_folders: Whether the subfolders of an input folder are "classes" or "splits", if their names do not tell.
+        keep: Columns to use as features, although they restate the label.
+        encoding: The encoding of text files, by any name that Python knows, such as "cp1250".
+        decimal: Whether a "point" or a "comma" stands before the fractions of numbers.
+        dates: Whether a date such as 01/06/2021 is "day-first" or "month-first".
     """
 
     path: str | None = None
@@ -41,6 +46,10 @@ class Columns:
     ignore: Collection[str] = ()
     keep_labels: Collection[str] = ()
     top_folders: TopFolders | None = None
+    keep: Collection[str] = ()
+    encoding: str | None = None
+    decimal: DecimalMark | None = None
+    dates: DateOrder | None = None
 
     def with_flags(self, flags: "ReadingFlags") -> "Columns":
         """These options, changed by keyword arguments that are named as the command line's flags are."""
@@ -50,13 +59,19 @@ class Columns:
                 raise TypeError(f"unexpected keyword argument {flag!r}")
             if value is None:
                 continue
-            if flag in ("text_column", "ignore_columns", "keep_labels"):
+            if flag in ("text_column", "ignore_columns", "keep_columns", "keep_labels"):
                 values = value if isinstance(value, Collection) and not isinstance(value, str) else [value]
                 value = tuple(map(str, values))
             changes[FIELD_OF_FLAG[flag]] = value
         columns = replace(self, **changes)
         require_known("label case", columns.label_case or "keep", ("keep", "merge"))
         require_known("meaning of the top folders", columns.top_folders or "classes", ("classes", "splits"))
+        require_known("decimal mark", columns.decimal or "point", get_args(DecimalMark))
+        require_known("order of dates", columns.dates or "day-first", get_args(DateOrder))
+        try:
+            "a".encode(columns.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise InputError(f"unknown encoding {columns.encoding!r}; give one such as utf-8 or cp1250") from None
         return columns
 
     def as_flags(self) -> dict[str, Any]:
@@ -85,6 +100,10 @@ class ReadingFlags(TypedDict, total=False):
     root: str | os.PathLike[str] | None
     label_case: LabelCase | None
     top_folders: TopFolders | None
+    keep_columns: Collection[str] | None
+    encoding: str | None
+    decimal: DecimalMark | None
+    dates: DateOrder | None
 
 
 FIELD_OF_FLAG = {flag: flag.removesuffix("_columns").removesuffix("_column") for flag in ReadingFlags.__annotations__}
@@ -96,19 +115,17 @@ class Form:
 
     Attributes:
         kind: What the rows are judged by.
-        columns: The columns that held their content, with the types of those that are features.
+        columns: The columns that held their content, and how each was written.
     """
 
     kind: Kind
-    columns: Mapping[str, ColumnType] = field(default_factory=dict)
+    columns: Mapping[str, Spelling] = field(default_factory=dict)
 
     @classmethod
     def of(cls, data: Dataset) -> "Form":
         """The form of `data`."""
-        columns = dict.fromkeys(data.layout.content if data.layout else (), ColumnType.TEXT)
-        for name, cells in (data.features or {}).items():
-            columns[name] = ColumnType.TEXT if cells.dtype == object else ColumnType.NUMBER
-        return cls(data.kind, columns)
+        columns = dict.fromkeys(data.layout.content if data.layout else (), Spelling("text"))
+        return cls(data.kind, columns | data.spellings)
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,17 @@
 """Reading whatever a user gives. `READERS` lists every form of input, and the first that fits reads it."""
 
 import os
+import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from lnl_jax.data import corrected
 from lnl_jax.data.dataset import Dataset, Kind
-from lnl_jax.data.formats import arrays, folders
+from lnl_jax.data.formats import arrays, folders, text
 from lnl_jax.data.formats.tree import TABLE_SUFFIXES
 from lnl_jax.data.options import Columns, Form, Request
 from lnl_jax.errors import InputError, require
@@ -16,6 +20,12 @@ Input = Any
 """A path, a table of pandas, Polars, Arrow or Hugging Face, or a dict of arrays, of columns or of such tables."""
 
 FORMS = "a folder, a table (CSV, TSV, parquet, JSON Lines or xlsx) or an npz"
+OTHER_FILES = {
+    (".zip", ".gz", ".tgz", ".tar", ".bz2", ".xz", ".zst", ".7z", ".rar"): "unpack it",
+    (".xls", ".xlsm", ".xlsb", ".ods", ".numbers"): "save it as xlsx or CSV",
+    (".arrow", ".feather", ".h5", ".hdf5", ".sqlite", ".db", ".arff", ".sav", ".dta"): "save it as parquet or CSV",
+    (".npy", ".pt", ".pth", ".pkl", ".pickle"): "save it with numpy.savez(path, embeddings=..., labels=...)",
+}
 
 
 class Reader(NamedTuple):
@@ -55,7 +65,10 @@ def _read_frame(source: Any, request: Request) -> Dataset:
 
 def _read_other_file(path: Path, request: Request) -> Dataset:
     takes_images = request.form is None or request.form.kind is Kind.IMAGES
-    require(takes_images and not request.labelled, f"{path} is not {FORMS}")
+    suffix = path.suffix.lower()
+    if advice := next((advice for suffixes, advice in OTHER_FILES.items() if suffix in suffixes), None):
+        raise InputError(f"{path} is a {suffix} file, which cannot be read; {advice}")
+    require(takes_images and not request.labelled, f"{path} is not {FORMS}, by the end of its name")
     return folders.read_image(path)
 
 
@@ -75,7 +88,7 @@ READERS = (
     Reader(_has_suffix(".npz"), arrays.read_npz),
     Reader(
         lambda source: isinstance(source, Path) and corrected.is_list(source),
-        lambda path, request: corrected.read(path, request, _read),
+        lambda path, request: corrected.read(path, request, _read_remembering),
     ),
     Reader(_has_suffix(*TABLE_SUFFIXES), _read_table),
     Reader(lambda source: isinstance(source, Path), _read_other_file),
@@ -94,6 +107,28 @@ def _read(source: Input, request: Request) -> Dataset:
     )
 
 
+def _former_names(data: Dataset, source: Path, request: Request) -> dict[str, str]:
+    """Release 0.4.0 took some UTF-8 for Windows-1252, and what people decided then names rows and classes so."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            garbled = _read(source, replace(request, columns=replace(request.columns, encoding=text.WESTERN)))
+    except InputError:  # then it cannot have been read so
+        return {}
+    if len(garbled) != len(data):
+        return {}
+    then = chain(garbled.ids, garbled.labels, garbled.digests)
+    today = chain(data.ids, data.labels, data.digests)
+    return {former: name for former, name in zip(then, today, strict=True) if former != name and not former.isdecimal()}
+
+
+def _read_remembering(source: Input, request: Request) -> Dataset:
+    data = _read(source, request)
+    is_from_text = isinstance(source, Path) and (data.records is not None or data.kind is Kind.TEXT)
+    if not is_from_text or request.columns.encoding:
+        return data
+    return replace(data, former_names=cache(partial(_former_names, data, source, request)))
+
+
 def read(source: Input, columns: Columns = Columns(), *, labelled: bool = True, form: Form | None = None) -> Dataset:
     """Read the rows of `source`. No image is decoded yet.
 
@@ -110,4 +145,4 @@ def read(source: Input, columns: Columns = Columns(), *, labelled: bool = True, 
         source = Path(source)
         require(source.exists(), f"no such file or folder: {source}")
         require(source.is_dir() or source.is_file(), f"{source} is a pipe or a device; save it as a file")
-    return _read(source, Request(columns, labelled, form))
+    return _read_remembering(source, Request(columns, labelled, form))

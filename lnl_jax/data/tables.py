@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from lnl_jax.data.dataset import listed
-from lnl_jax.data.formats import delimited
+from lnl_jax.data.formats import delimited, text
 from lnl_jax.data.formats.header import name_key
 from lnl_jax.errors import require
 from lnl_jax.runtime import files
@@ -55,7 +55,7 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
         required: The columns that it must have.
         optional: Further columns to read if it has them.
     """
-    dialect = delimited.dialect_of(path, [[name] for name in required])
+    dialect = delimited.dialect_of(path, [[name] for name in required], text.announced_codec(path))
     header = [name_key(cell) for cell in dialect.header]
     require(
         set(map(name_key, required)) <= set(header),

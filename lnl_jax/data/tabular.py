@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,20 +12,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lnl_jax.data import labels, locating, votes
-from lnl_jax.data.dataset import Dataset, Kind, LabelType, Layout, Records, canonical
-from lnl_jax.data.features import typed_columns
-from lnl_jax.data.formats import frames
+from lnl_jax.data import items, labels, locating, split_spellings
+from lnl_jax.data.dataset import Dataset, Kind, LabelType, Layout, Records, canonical, listed
+from lnl_jax.data.features import read_features, with_features
+from lnl_jax.data.formats import frames, table_files
 from lnl_jax.data.formats.header import name_key
 from lnl_jax.data.formats.table import Table, cell_text, concatenate, is_text
-from lnl_jax.data.formats.table_files import format_of
-from lnl_jax.data.images import Picture
-from lnl_jax.data.layout import choose_layout, wanted_columns
+from lnl_jax.data.layout import choose_layout, is_named_like, wanted_columns
 from lnl_jax.data.options import Request
+from lnl_jax.data.pictures import Picture
+from lnl_jax.data.restating import matches_exactly, restating_columns
 from lnl_jax.errors import InputError, require, warn
 
-# A list of images with this many records for each path holds several people's answers, even if it names nobody.
-RECORDS_OF_A_CROWD = 1.5
+# Prodigy offers a label, and keeps in this column whether the person took it.
+VERDICT, ACCEPTED = "answer", "accept"
 UNIT = re.compile(r"[\[(].{1,12}[\])]|[-%$€£]|°.|[mck]?[mgl]|m?s")
 TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
@@ -48,15 +48,15 @@ class Part(NamedTuple):
 
 def load(path: Path, request: Request) -> Table:
     """The table in the file `path`, whose suffix names its format."""
-    require(path.is_file(), f"{path} is no file")
-    return _without_margins(format_of(path).load(path, wanted_columns(request)))
+    return _without_margins(table_files.load(path, wanted_columns(request), request.columns.encoding))
 
 
 def _without_margins(table: Table) -> Table:
     """Leave out a line of units under a spreadsheet's header, and one of totals at its foot."""
     if len(table) < 3:
         return table
-    first, last = ([cell_text(cells[record].as_py()).strip() for cells in table.columns.values()] for record in (0, -1))
+    texts = [cells for cells in table.columns.values() if not pa.types.is_nested(cells.type)]
+    first, last = ([cell_text(cells[record].as_py()).strip() for cells in texts] for record in (0, -1))
     has_units = "" in first and all(UNIT.fullmatch(cell) for cell in first if cell)
     has_totals = "" in last and TOTAL.fullmatch(next(filter(None, last), ""))
     for found, what, record in ((has_units, "units", 0), (has_totals, "totals", -1)):
@@ -99,29 +99,74 @@ def read_parts(parts: Sequence[Part], request: Request, origin: Path | None) -> 
     require(root is None or root.is_dir(), f"no such folder: {root}")
     layout = choose_layout(table, request, root)
 
-    names, label_type = _labels(table, layout, request)
-    data = Dataset(layout.kind, list(map(str, range(len(table)))), names, label_type=label_type, layout=layout)
-    data = replace(data, splits=_splits(parts, table, layout))
+    splits = _splits(parts, table, layout)
+    names, label_type = _labels(parts, layout, request, splits, table.name)
+    numbers = list(map(str, range(len(table))))
+    data = Dataset(layout.kind, numbers, names, label_type=label_type, layout=layout, splits=splits)
     data = _with_content(data, parts, table, layout, request, root)
-    keys = table.strings(layout.id) if layout.id else None
 
-    row_of_record = _row_of_each_record(data, layout, keys) if request.labelled else np.arange(len(data))
-    first_records = np.unique(row_of_record, return_index=True)[1]
-    if layout.annotator or len(first_records) < len(data):
-        annotators = table.strings(layout.annotator) if layout.annotator else _numbered_answers(row_of_record)
-        data = _one_row_an_item(data, row_of_record, first_records, annotators)
-        keys = keys and [keys[record] for record in first_records]
+    keys = table.strings(layout.id) if layout.id else None
+    annotators = table.strings(layout.annotator) if layout.annotator else None
+    row_of_record, of_answers = items.find_items(data, keys, annotators) if request.labelled else (None, [])
+    if row_of_record is None:
+        row_of_record = np.arange(len(data))
+    elif annotators or row_of_record.max() + 1 < len(data):
+        data = items.one_row_an_item(data, row_of_record, annotators)
+        keys = keys and [keys[record] for record in np.unique(row_of_record, return_index=True)[1]]
+    if data.features and layout.label and request.form is None:
+        data = _without_restating(_without(data, of_answers, known_by=False), request)
     data = _with_ids(data, keys, request)
 
     if origin is None:
         return data
     files = tuple(part.file for part in parts if part.file)
-    data = replace(data, origins=(origin,), records=Records(files, row_of_record))
-    return data if _has_paths(data) else replace(data, archive=origin, archive_rows=range(len(data)))
+    tables = tuple(_only_labels(part.table, layout) for part in parts)
+    data = replace(data, origins=(origin,), records=Records(files, row_of_record, names, tables))
+    return data if data.has_paths else replace(data, archive=origin, archive_rows=range(len(data)))
 
 
-def _has_paths(data: Dataset) -> bool:
-    return data.pictures is not None and all(isinstance(picture, str) for picture in data.pictures)
+def _without(data: Dataset, names: Collection[str], *, known_by: bool) -> Dataset:
+    """`data` without the features `names`. Its rows may still be `known_by` them, in their digests."""
+    assert data.layout and data.features and data.cells
+
+    def others(columns: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: each for name, each in columns.items() if name not in names}
+
+    layout = replace(data.layout, content=tuple(others(data.features)), unread=(*data.layout.unread, *names))
+    cells = data.cells if known_by else others(data.cells)
+    return replace(data, features=others(data.features), spellings=others(data.spellings), cells=cells, layout=layout)
+
+
+def _without_restating(data: Dataset, request: Request) -> Dataset:
+    assert data.layout and data.layout.label and data.features
+    kept = set(map(name_key, request.columns.keep))
+    features = {name: cells for name, cells in data.features.items() if name_key(name) not in kept}
+    suspects = [name for name in features if is_named_like(name, data.layout.label)]
+    # Digests must never change, and they have all features but the exact twins that are named like the label.
+    namesakes = [name for name in suspects if matches_exactly(features[name], data.labels)]
+    restating = restating_columns(features, data.labels, suspects, namesakes)
+    require(
+        len(restating) < len(data.features),
+        f"the only features, {listed(restating)}, restate the label; to use them anyway, give --keep-columns",
+    )
+    data = _without(replace(data, layout=replace(data.layout, restating=tuple(restating))), namesakes, known_by=False)
+    return _without(data, [name for name in restating if name not in namesakes], known_by=True)
+
+
+def verdict_column(table: Table, label: str) -> str | None:
+    """The column in which Prodigy says whether each label was accepted, if `table` has one."""
+    is_prodigys = VERDICT in table.columns and not table.columns.keys().isdisjoint(("_task_hash", "text", "image"))
+    if label == VERDICT or not is_prodigys:
+        return None
+    return VERDICT if set(table.strings(VERDICT)) - {""} <= {ACCEPTED, "reject", "ignore"} else None
+
+
+def _only_labels(table: Table, layout: Layout) -> Table:
+    """`table` with only the columns that a mended copy may change."""
+    label = table.find(layout.label) if layout.label else None
+    annotator = table.find(layout.annotator) if layout.annotator else None
+    names = filter(None, (label, annotator, label and verdict_column(table, label)))
+    return replace(table, columns={name: table.columns[name] for name in names})
 
 
 def written_labels(table: Table, column: str) -> tuple[list[str], LabelType]:
@@ -131,24 +176,47 @@ def written_labels(table: Table, column: str) -> tuple[list[str], LabelType]:
         name_of = dict(enumerate(table.class_names[column]))
         return [name_of.get(number, "") for number in cells.to_pylist()], LabelType.TEXT
     if is_text(cells):
-        written = table.strings(column)
-        name_of_cell = {cell: canonical(cell) for cell in set(written)}
-        return [name_of_cell[cell] for cell in written], LabelType.TEXT
-    values = cells.to_pylist()
-    # Some tools keep each label in a list of one.
-    return labels.as_names(value[0] if isinstance(value, list) and len(value) == 1 else value for value in values)
+        coded = cells.fill_null("").combine_chunks().dictionary_encode()
+        names = [canonical(cell) for cell in pc.utf8_trim_whitespace(coded.dictionary).to_pylist()]
+        return np.array(names, object)[coded.indices.to_numpy()].tolist(), LabelType.TEXT
+    return labels.as_names(map(_only_item, cells.to_pylist()))
 
 
-def _labels(table: Table, layout: Layout, request: Request) -> tuple[list[str], LabelType]:
-    if layout.label is None:
-        return [""] * len(table), LabelType.TEXT
-    try:
-        names, label_type = written_labels(table, layout.label)
-        if layout.label not in table.class_names:
-            names = labels.tidy(names, request.columns)
-    except InputError as error:
-        raise InputError(f"{table.name}, column {layout.label!r}: {error}") from None
+def _only_item(value: Any) -> Any:
+    """Labelling tools keep each label in a list of one, and have an empty list for none."""
+    if isinstance(value, list) and len(value) < 2 and not any(isinstance(item, list | dict) for item in value):
+        return value[0] if value else None
+    return value
+
+
+def _accepted_labels(table: Table, column: str) -> tuple[list[str], LabelType]:
+    names, label_type = written_labels(table, column)
+    if verdict_column(table, column):
+        verdicts = table.strings(VERDICT)
+        if declined := sum(verdict not in ("", ACCEPTED) for verdict in verdicts):
+            warn(f"{declined:,} rows of {table.name} whose label was rejected or ignored count as unlabelled")
+        names = [name if verdict in ("", ACCEPTED) else "" for name, verdict in zip(names, verdicts, strict=True)]
     return names, label_type
+
+
+def _labels(
+    parts: Sequence[Part], layout: Layout, request: Request, splits: list[str] | None, whole: str
+) -> tuple[list[str], LabelType]:
+    """Each record's class name. Every part is read alone, since each may number its classes in its own way."""
+    names: list[str] = []
+    types = set()
+    are_typed = True  # by people, and not taken from a list of classes
+    try:
+        for table in (part.table for part in parts):
+            column = table.find(layout.label) if layout.label else None
+            of_part, label_type = _accepted_labels(table, column) if column else ([""] * len(table), LabelType.TEXT)
+            names += of_part
+            types |= {label_type} if any(of_part) else set()
+            are_typed &= column not in table.class_names
+        names = labels.tidy(names, request.columns) if are_typed else names
+        return split_spellings.unify(names, splits, request.columns), labels.common_type(types)
+    except InputError as error:
+        raise InputError(f"{whole}, column {layout.label!r}: {error}") from None
 
 
 def _splits(parts: Sequence[Part], table: Table, layout: Layout) -> list[str] | None:
@@ -177,12 +245,12 @@ def _with_content(
         return replace(
             data, texts=texts, problems={row: "it has no text" for row, text in enumerate(texts) if not text}
         )
-    if request.form is None:
-        return replace(data, features=typed_columns(table, layout.content))
-    # The columns may be spelled differently here. The model knows them by their first names.
-    types = dict(zip(layout.content, request.form.columns.values(), strict=True))
-    features = typed_columns(table, layout.content, types)
-    return replace(data, features=dict(zip(request.form.columns, features.values(), strict=True)))
+    # The columns may be spelled differently here. A model knows them by their first names.
+    known = dict(zip(layout.content, request.form.columns.values(), strict=True)) if request.form else None
+    features = read_features(table, layout.content, request.columns, known).values()
+    return with_features(
+        data, dict(zip(request.form.columns if request.form else layout.content, features, strict=True))
+    )
 
 
 def _embeddings(table: Table, column: str) -> np.ndarray:
@@ -231,47 +299,6 @@ def _with_pictures(data: Dataset, parts: Sequence[Part], table: Table, column: s
     return replace(data, ids=ids, pictures=pictures, problems=dict.fromkeys(blank, "it names no image"))
 
 
-def _row_of_each_record(data: Dataset, layout: Layout, keys: list[str] | None) -> np.ndarray:
-    """int[L]. Records are rows of their own, unless they are several people's answers on one item."""
-    own_rows = np.arange(len(data))
-    has_paths = _has_paths(data)
-    if not layout.annotator and not has_paths:
-        return own_rows
-    keys_repeat = keys is not None and len(set(keys)) < len(keys)
-    if layout.kind is Kind.TABLE and keys and not keys_repeat:
-        return own_rows  # two people can agree in every feature
-    contents = data.pictures if has_paths and data.pictures else data.digests
-    constant = [""] * len(data)
-    items = zip(contents, data.splits or constant, keys if keys and keys_repeat else constant, strict=True)
-    row_of_item: dict[tuple, int] = {}
-    rows = np.array([row_of_item.setdefault(item, len(row_of_item)) for item in items])
-    if layout.annotator:
-        return rows
-    if len(data) < RECORDS_OF_A_CROWD * len(row_of_item):
-        return own_rows
-    warn("most images are listed several times, so their labels count as the answers of several people")
-    return rows
-
-
-def _numbered_answers(row_of_record: np.ndarray) -> list[str]:
-    """Names for people whom the table does not name: "answer 1" gave the first answer on each row."""
-    answers_so_far: Counter[int] = Counter()
-    names = []
-    for row in row_of_record.tolist():
-        answers_so_far[row] += 1
-        names.append(f"answer {answers_so_far[row]}")
-    return names
-
-
-def _one_row_an_item(data: Dataset, rows: np.ndarray, first_records: np.ndarray, annotators: list[str]) -> Dataset:
-    require(any(data.labels), "the table has no labels")
-    answers = votes.collect(rows, np.array([name or "(unnamed)" for name in annotators], object), data.labels)
-    items = data.take(first_records)
-    is_numbered = data.ids == list(map(str, range(len(data))))
-    ids = list(map(str, range(len(items)))) if is_numbered else items.ids
-    return replace(items, ids=ids, labels=votes.vote(answers, len(items)), annotations=answers)
-
-
 def _with_ids(data: Dataset, keys: list[str] | None, request: Request) -> Dataset:
     """Name the rows by the table's id column if it can name them. Paths come first, unless the user says otherwise."""
     assert data.layout is not None
@@ -285,6 +312,6 @@ def _with_ids(data: Dataset, keys: list[str] | None, request: Request) -> Datase
     are_distinct = len(set(keys) - {""}) == len(keys)
     if request.columns.id:
         require(are_distinct, f"the column {data.layout.id!r} must name each row once, but has blanks or repeats")
-    elif _has_paths(data) or not are_distinct:
+    elif data.has_paths or not are_distinct:
         return replace(data, layout=replace(data.layout, id=None, unread=(*data.layout.unread, str(data.layout.id))))
     return replace(data, ids=keys, named=not only_count)

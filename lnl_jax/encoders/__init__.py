@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from lnl_jax.data.dataset import Dataset, Kind, listed
-from lnl_jax.data.images import Framing
+from lnl_jax.data.pictures import Framing
 from lnl_jax.encoders.base import Encoded, Encoder, GivenEmbeddings, StoredEncoder
 from lnl_jax.encoders.copies import find_copies
 from lnl_jax.encoders.tables import TableEncoder

@@ -3,10 +3,7 @@
 A column's cells are float64[N] with NaN in the gaps, or N Python strings with "" in the gaps.
 """
 
-import re
 from collections import Counter
-from collections.abc import Callable
-from datetime import UTC, datetime
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -17,36 +14,6 @@ from lnl_jax.errors import warn
 
 EXTREME_SHARE = 0.005  # at each end of a column, which must not set its centre and scale
 LINEAR_RANGE = 3  # standard deviations; further out, values grow only by their logarithm
-ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]|$)")
-
-
-def _number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return np.nan
-
-
-def _seconds(text: str) -> float:
-    """Since 1970. A time without a zone counts as UTC, so that it is the same on every machine."""
-    try:
-        moment = datetime.fromisoformat(text) if ISO_DATE.match(text) else None
-    except ValueError:
-        return np.nan
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else np.nan
-
-
-Reading = Literal["numbers", "dates"]
-READERS: dict[Reading, Callable[[str], float]] = {"numbers": _number, "dates": _seconds}
-
-
-def as_numbers(cells: np.ndarray, reading: Reading) -> np.ndarray:
-    """The cells as float64[N], with NaN for all that are not a finite number or a date, as `reading` says."""
-    if cells.dtype.kind != "f":
-        texts = cells.tolist()
-        number_of = {text: READERS[reading](text.strip()) for text in set(texts)}
-        cells = np.fromiter(map(number_of.__getitem__, texts), np.float64, len(texts))
-    return np.where(np.isfinite(cells), cells, np.nan)
 
 
 def category_of(cell: object) -> str:
@@ -67,7 +34,6 @@ class NumberColumn(BaseModel):
 
     Attributes:
         name: The column's name in the table.
-        holds: How cells of text are read.
         centre: The value that becomes 0, and that fills the gaps.
         scale: The distance from the centre that becomes 1.
         marks_gaps: Whether there is a second value, 1 in a gap and else 0.
@@ -76,13 +42,13 @@ class NumberColumn(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str
-    holds: Reading
+    holds: Literal["numbers"] = "numbers"
     centre: FiniteFloat
     scale: Annotated[FiniteFloat, Field(gt=0)]
     marks_gaps: bool
 
     @classmethod
-    def fit(cls, name: str, holds: Reading, numbers: np.ndarray) -> Self:
+    def fit(cls, name: str, numbers: np.ndarray) -> Self:
         """The preparation of `numbers`, float64[N], which are not all gaps."""
         present = np.sort(numbers[~np.isnan(numbers)])
         extremes = min(int(np.ceil(EXTREME_SHARE * len(present))), (len(present) - 1) // 2)
@@ -92,7 +58,7 @@ class NumberColumn(BaseModel):
         unit = np.abs(usual).max() or 1.0  # keeps the squares of huge values finite
         centre = (usual / unit).mean() * unit
         scale = (usual / unit).std() * unit
-        return cls(name=name, holds=holds, centre=centre, scale=scale or 1.0, marks_gaps=len(present) < len(numbers))
+        return cls(name=name, centre=centre, scale=scale or 1.0, marks_gaps=len(present) < len(numbers))
 
     @property
     def width(self) -> int:
@@ -100,10 +66,9 @@ class NumberColumn(BaseModel):
 
     def write(self, cells: np.ndarray, out: np.ndarray) -> None:
         """Put the values of `cells` into `out`, float32[N, width], which holds zeros."""
-        numbers = as_numbers(cells, self.holds)
-        is_gap = np.isnan(numbers)
+        is_gap = np.isnan(cells)
         with np.errstate(over="ignore"):
-            standard = np.nan_to_num((numbers - self.centre) / self.scale)
+            standard = np.nan_to_num((cells - self.centre) / self.scale)
         # The order is kept, which is all that trees use, while one wild value cannot outweigh the rest of its row.
         within = standard.clip(-LINEAR_RANGE, LINEAR_RANGE)
         out[:, 0] = within + np.sign(standard) * np.log1p(np.abs(standard - within))

@@ -11,15 +11,7 @@ from pydantic import TypeAdapter
 
 from lnl_jax.data.dataset import MAX_FEATURES, Dataset, Kind, listed
 from lnl_jax.encoders.base import Encoded, StoredEncoder, wrong_kind
-from lnl_jax.encoders.columns import (
-    READERS,
-    CategoryColumn,
-    Column,
-    NumberColumn,
-    Reading,
-    as_numbers,
-    count_categories,
-)
+from lnl_jax.encoders.columns import CategoryColumn, Column, NumberColumn, count_categories
 from lnl_jax.errors import require, warn
 
 # Categories get the room that the numbers leave under both of these bounds, but at least so much for each column.
@@ -28,19 +20,7 @@ MOST_VALUES = 128_000_000  # in the vectors of all rows: 512 MB
 LEAST_CATEGORIES = 2
 
 NEARLY_ALL = 0.9
-FEW_CATEGORIES = 20  # a column of text with no more is never read as numbers
 NAME_OF_AN_ID = re.compile(r"(^|[\W_])(?i:id|key|uuid)$|[a-z](Id|ID)$")
-
-
-def _reading_of(counts: Counter[str]) -> Reading | None:
-    """Whether a column of text holds dates, or numbers among which stand a few words such as "unknown"."""
-    texts = sorted(counts.keys() - {""})
-    sample = texts[:: max(len(texts) // 1000, 1)]
-    for reading, read in READERS.items():
-        is_too_few = len(texts) <= (FEW_CATEGORIES if reading == "numbers" else 0)
-        if not is_too_few and np.isfinite([read(text) for text in sample]).mean() >= NEARLY_ALL:
-            return reading
-    return None
 
 
 def _numbers_identify(name: str, present: np.ndarray) -> bool:
@@ -91,14 +71,14 @@ def _warn_of_rare_categories(columns: Mapping[str, CategoryColumn], counts: Mapp
         warn(f"columns of which only the commonest values are told apart: {listed(crowded)}")
 
 
-def _sort_columns(features: Mapping[str, np.ndarray]) -> tuple[dict[str, NumberColumn], dict[str, Counter[str]]]:
+def _sort_columns(data: Dataset) -> tuple[dict[str, NumberColumn], dict[str, Counter[str]]]:
     """The columns of numbers, and the counts of those of categories. The rest are left out with a notice."""
     numbers, counts = {}, {}
     identifying, constant = [], []
-    for name, cells in features.items():
-        categories = Counter[str]() if cells.dtype.kind == "f" else count_categories(cells)
-        reading = _reading_of(categories) if categories else "numbers"
-        if reading is None:
+    dates = {name for name, spelling in data.spellings.items() if spelling.holds == "dates"}
+    for name, cells in (data.features or {}).items():
+        if cells.dtype == object:
+            categories = count_categories(cells)
             if len(categories) == 1:
                 constant.append(name)
             elif _categories_identify(categories, len(cells)):
@@ -106,14 +86,13 @@ def _sort_columns(features: Mapping[str, np.ndarray]) -> tuple[dict[str, NumberC
             else:
                 counts[name] = categories
             continue
-        values = as_numbers(cells, reading)
-        present = values[~np.isnan(values)]
-        if len(present) == 0 or (values == present[0]).all():
+        present = cells[~np.isnan(cells)]
+        if len(present) == 0 or (cells == present[0]).all():
             constant.append(name)
-        elif reading == "numbers" and _numbers_identify(name, present):
+        elif name not in dates and _numbers_identify(name, present):
             identifying.append(name)
         else:
-            numbers[name] = NumberColumn.fit(name, reading, values)
+            numbers[name] = NumberColumn.fit(name, cells)
     if identifying:
         warn(f"columns left out, since they only identify a row: {listed(identifying, most=20)}")
     if constant:
@@ -134,8 +113,7 @@ class TableEncoder:
         Raises:
             InputError: If no column tells rows apart, or there are too many.
         """
-        assert data.features is not None
-        numbers, counts = _sort_columns(data.features)
+        numbers, counts = _sort_columns(data)
         room = min(MOST_WIDTH, MOST_VALUES // len(data)) - sum(column.width for column in numbers.values())
         # Many columns of numbers must not crowd out a few of categories.
         categories = _share_room(counts, max(room, min(MOST_WIDTH, MOST_VALUES // len(data)) // 4))

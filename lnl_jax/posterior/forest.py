@@ -1,5 +1,7 @@
 """A random forest as a head, for tables, whose classes often turn on thresholds in single columns."""
 
+import warnings
+
 import numpy as np
 
 from lnl_jax.posterior.features import chunks, sample
@@ -28,7 +30,9 @@ def forest_scores(columns: np.ndarray, labels: np.ndarray, classes: int, seed: i
 
     training = sample(np.flatnonzero(labels >= 0), min(MOST_ROWS, MOST_CELLS // classes))
     forest = RandomForestClassifier(TREES, min_samples_leaf=SMALLEST_LEAF, oob_score=True, n_jobs=-1, random_state=seed)
-    forest.fit(columns[training], labels[training])
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The number of unique classes")  # by each tree; the audit says it once
+        forest.fit(columns[training], labels[training])
     votes = np.zeros((len(columns), classes), np.float32)
     votes[np.ix_(training, forest.classes_)] = forest.oob_decision_function_
     others = np.setdiff1d(np.arange(len(columns)), training)

@@ -11,7 +11,7 @@ import numpy as np
 from lnl_jax.data import tables
 from lnl_jax.data.dataset import Dataset
 from lnl_jax.posterior.findings import VERDICTS, Findings
-from lnl_jax.review import pictures, selection
+from lnl_jax.review import selection
 from lnl_jax.review.decisions import Review
 from lnl_jax.review.decisions_file import FILE_NAME
 from lnl_jax.review.landmarks import find_landmarks
@@ -59,13 +59,17 @@ def _cells(column: np.ndarray) -> list[Any]:
 def _what_rows_hold(data: Dataset, rows: np.ndarray, folder: Path) -> dict[str, Any]:
     numbers = rows.tolist()
     if data.pictures is not None:
+        from lnl_jax.review import pictures
+
         return {"shows": "pictures", "links": pictures.links(data.pictures, numbers, folder)}
     if data.texts is not None:
         longest = TEXT_CHARACTERS // len(rows)
         return {"shows": "texts", "texts": [_cut(data.texts[row], longest) for row in numbers]}
     if data.features is not None:
         columns = list(data.features)[: selection.MAX_COLUMNS]
-        return {"shows": "cells", "columns": columns, "cells": [_cells(data.features[name][rows]) for name in columns]}
+        typed = {name: cells for name, cells in (data.cells or {}).items() if cells.dtype == object}
+        shown = data.features | typed  # dates and amounts, as they were typed
+        return {"shows": "cells", "columns": columns, "cells": [_cells(shown[name][rows]) for name in columns]}
     return {"shows": "ids"}
 
 
@@ -99,6 +103,7 @@ def _decisions(review: Review, folder: Path) -> dict[str, Any]:
     return {
         "decided": [[*each[:-1], each.file != own_file] for each in review.decided.values()],
         "unmatched": [[*each[:-1], each.file != own_file] for each in review.unmatched],
+        "renamed": review.renamed,
         "disagreements": [
             [name, [[Path(answer.file).name, answer.label] for answer in answers]]
             for name, answers in review.disagreements.items()
@@ -191,6 +196,8 @@ def build(
     }
     if data.pictures is None:
         return Page(content, [])
+    from lnl_jax.review import pictures  # only now, since it loads the decoders of images
+
     typical = [int(rows[row]) for examples in content["typical"] for row in examples]
     wanted = dict.fromkeys(spot_check + typical + needed[findings.verdict[needed] != "unreadable"].tolist())
     made = pictures.thumbnails(data.pictures, list(wanted), quiet=quiet)

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,11 +31,13 @@ class Review:
         decided: The decisions by the id that their row has now.
         unmatched: The decisions whose row is not in the dataset.
         disagreements: For each id that files decide differently, every file's answer.
+        renamed: Today's ids, labels and digests for those in the files that an earlier release had misread.
     """
 
     decided: dict[str, Decision] = field(default_factory=dict)
     unmatched: list[Decision] = field(default_factory=list)
     disagreements: dict[str, list[Answer]] = field(default_factory=dict)
+    renamed: dict[str, str] = field(default_factory=dict)
 
     @property
     def labels(self) -> dict[str, str]:
@@ -102,6 +104,22 @@ def _check_kept_label(line: Line, label: str, given_labels: Collection[str]) -> 
     )
 
 
+def _renamed(lines: Sequence[Line], data: Rows, classes: Collection[str]) -> dict[str, str]:
+    """Those of `data.former_names` that `lines` use. Finding them takes time, so only a strange name is a reason to."""
+    used = {name for line in lines for name in line.decision[:4]} - {"", *classes}
+    strange = used.difference(data.ids)
+    if any(line.decision.digest for line in lines):
+        strange = strange.difference(data.digests)
+    today = data.former_names() if strange else {}
+    return {name: today[name] for name in strange if name in today}
+
+
+def _with_names(line: Line, renamed: Mapping[str, str]) -> Line:
+    names = ("id", "label", "given_label", "digest")
+    changed: dict[str, Any] = {name: renamed[old] for name in names if (old := getattr(line.decision, name)) in renamed}
+    return line._replace(decision=line.decision._replace(**changed))
+
+
 def match_file(path: Path, data: Rows, classes: Collection[str], *, strict: bool = True) -> Review:
     """Read one file of decisions, and find their rows.
 
@@ -115,6 +133,8 @@ def match_file(path: Path, data: Rows, classes: Collection[str], *, strict: bool
         The decisions. Those that found a row now carry its present id, given label and digest.
     """
     lines = decisions_file.read(path)
+    renamed = _renamed(lines, data, classes)
+    lines = [_with_names(line, renamed) for line in lines]
     rows = _find_rows([line.decision for line in lines], data)
     find_class = _name_finder(classes, str.casefold)
     given_labels: dict[str, set[str]] = {data.ids[row]: set() for row in rows if row is not None}
@@ -122,7 +142,7 @@ def match_file(path: Path, data: Rows, classes: Collection[str], *, strict: bool
         if name in given_labels:  # a list may hold one file twice, under two labels
             given_labels[name].add(given)
 
-    review = Review()
+    review = Review(renamed=renamed)
     for line, row in zip(lines, rows, strict=True):
         label = NO_CLASS if line.decision.label == NO_CLASS else find_class(line.decision.label)
         try:

@@ -46,6 +46,7 @@ def _with_folder_decisions(review: Review, folder: Path, data: Dataset) -> Revie
         decided={name: each for name, each in review.decided.items() if each.file != path},
         unmatched=[each for each in review.unmatched if each.file != path] + saved.unmatched,
         disagreements=dict(review.disagreements),
+        renamed=saved.renamed,
     )
     for name, own in saved.decided.items():
         other = merged.decided.get(name, own)

@@ -18,23 +18,26 @@ from lnl_jax.review import pictures, report
 from lnl_jax.review.store import Signature, Store, signature
 
 ReadInput = Callable[[], Dataset]
+FindVerified = Callable[[], list[Path] | None]
 AuditAgain = Callable[[list[Path]], object]
 
 
 class Session:
     """What the review server does, apart from HTTP."""
 
-    def __init__(self, folder: Path, read_input: ReadInput, audit_again: AuditAgain) -> None:
+    def __init__(self, folder: Path, read_input: ReadInput, audit_again: AuditAgain, verified: FindVerified) -> None:
         """Open the audit in `folder`.
 
         Args:
             folder: The output folder of an audit.
             read_input: Reads the audit's input, for pictures that have no file of their own. May raise `InputError`.
             audit_again: Repeats the audit into `folder`, with these files of decisions. May raise `InputError`.
+            verified: Gives the files of decisions that the audit was given and that still exist, or None if not known.
         """
         self._folder = folder
         self._read_input = read_input
         self._audit_again = audit_again
+        self._verified = verified
         self._seen: Signature = None
         self._audit: threading.Thread | None = None
         self._audit_failure = ""
@@ -47,7 +50,7 @@ class Session:
         now = signature(path)
         if now is None or now != self._seen:
             page = report.read(path)
-            self.store = Store(self._folder, page.content)
+            self.store = Store(self._folder, page.content, self._verified())
             self.page = page
             self._pictures_in_input = cache(self._read_pictures)
             self._seen = now

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,7 @@ class PageRows:
     ids: list[str]
     labels: list[str]
     digests: list[str]
+    former_names: Callable[[], dict[str, str]]
 
 
 def signature(path: Path) -> Signature:
@@ -38,6 +39,12 @@ def signature(path: Path) -> Signature:
     except FileNotFoundError:
         return None
     return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def has_adopted(folder: Path, content: dict[str, Any]) -> bool:
+    """The folder's file has taken in the decisions that the audit with this page was given in other files."""
+    marker = folder / ADOPTED_NAME
+    return marker.is_file() and marker.read_text() == content["stamp"]
 
 
 def _write_durably(path: Path, content: bytes) -> None:
@@ -64,15 +71,19 @@ class Store:
         revision: A number that grows whenever `labels` may have changed.
     """
 
-    def __init__(self, folder: Path, content: dict[str, Any]) -> None:
-        """Open the decisions in `folder`, for the page with this `content`."""
+    def __init__(self, folder: Path, content: dict[str, Any], verified: Sequence[Path] | None = None) -> None:
+        """Open the decisions in `folder`, for the page with this `content`.
+
+        `verified` are the files of decisions that the audit was given, if it is known which.
+        """
         self.path = folder / FILE_NAME
         self.labels: dict[str, str] = {}
         self.unmatched: list[Decision] = []
         self.revision = 0
         self._classes = set(content["classes"])
         given = [content["classes"][number] if number >= 0 else "" for number in content["given"]]
-        self._rows = PageRows(content["kind"], content["named"], content["id"], given, content["digest"])
+        renamed = content.get("renamed", {})
+        self._rows = PageRows(content["kind"], content["named"], content["id"], given, content["digest"], renamed.copy)
         self._row_of = {name: row for row, name in enumerate(content["id"])}
         self._lines: dict[str, bytes] = {}  # kept ready, so that a save costs little however long the file is
         self._other_lines: list[bytes] = []
@@ -80,7 +91,7 @@ class Store:
         self._needs_backup = False
         self._lock = FileLock(folder / LOCK_NAME, timeout=10)
         self.refresh()
-        self._adopt(content)
+        self._adopt(content, verified)
 
     def refresh(self) -> None:
         """Read the file again if it has changed. One that cannot be understood is refused, and so never replaced."""
@@ -112,20 +123,23 @@ class Store:
             self.refresh()
             self._save(changes)
 
-    def _adopt(self, content: dict[str, Any]) -> None:
+    def _adopt(self, content: dict[str, Any], verified: Sequence[Path] | None) -> None:
         """Take in the decisions that the audit was given in other files: once, so that they can be withdrawn."""
-        marker = self.path.with_name(ADOPTED_NAME)
         decided, unmatched = (
             [Decision(*fields) for *fields, is_from_elsewhere in content[part] if is_from_elsewhere]
             for part in ("decided", "unmatched")
         )
-        if not decided or (marker.is_file() and marker.read_text() == content["stamp"]):
+        if not decided or has_adopted(self.path.parent, content):
             return
+        if verified is not None:  # a decision that has left its file since the audit stays withdrawn
+            reviews = (decisions.match_file(path, self._rows, self._classes, strict=False) for path in verified)
+            standing = {pair for review in reviews for pair in review.labels.items()}
+            decided = [each for each in decided if (each.id, each.label) in standing]
         with self._lock:
             self.refresh()
             self._needs_backup |= any(self.labels.get(each.id, each.label) != each.label for each in decided)
             self._save({each.id: each for each in decided}, unmatched)
-            marker.write_text(content["stamp"])
+            self.path.with_name(ADOPTED_NAME).write_text(content["stamp"])
         self.unmatched += unmatched
 
     def _save(self, changes: Mapping[str, Decision | None], unmatched: Iterable[Decision] = ()) -> None:

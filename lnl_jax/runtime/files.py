@@ -2,12 +2,18 @@
 
 import hashlib
 import json
+import shutil
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
 
+from filelock import FileLock
+
 from lnl_jax.errors import InputError, require
+
+STAGING_PREFIX = ".partial-lnl-"
 
 
 def location(name: str | Path) -> Path:
@@ -37,6 +43,27 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def staging(parent: Path) -> Iterator[Path]:
+    """Yields an empty folder, hidden under `parent`, in which to write things before they are moved into place.
+
+    A process that is killed leaves its folder behind, but loses its lock on it. Such folders are removed here.
+    """
+    parent.mkdir(parents=True, exist_ok=True)
+    for earlier in parent.glob(f"{STAGING_PREFIX}*/lock"):
+        with suppress(OSError):  # its process is still at work, or it is another user's
+            with FileLock(earlier, blocking=False):
+                pass
+            shutil.rmtree(earlier.parent)
+    holder = Path(tempfile.mkdtemp(prefix=STAGING_PREFIX, dir=parent))
+    try:
+        with FileLock(holder / "lock"):
+            (holder / "files").mkdir()
+            yield holder / "files"
+    finally:
+        shutil.rmtree(holder, ignore_errors=True)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -105,15 +105,23 @@ def of_training(result: dict[str, Any], folder: Path) -> list[str]:
 
 def of_mending(mended: "Mended") -> list[str]:
     """What `apply` did."""
-    counts = Counter(change.change for change in mended.changes)
-    by_person = sum(change.decided_by == "person" for change in mended.changes)
-    lines = [
-        f"wrote {mended.path}: {counts['relabel']:,} rows relabelled and {counts['remove']:,} left out, "
+    of_rows = [change for change in mended.changes if not change.change.endswith("companion")]
+    counts = Counter(change.change for change in of_rows)
+    by_person = sum(change.decided_by == "person" for change in of_rows)
+    blanked = f", {counts['clear']:,} blanked" if counts["clear"] else ""
+    done = (
+        f"{counts['relabel']:,} rows relabelled{blanked} and {counts['remove']:,} left out, "
         f"{by_person:,} of these by a person's decision; see {mended.changes_path}"
-    ]
+    )
+    lines = [f"wrote {mended.path}: {done}"]
+    if mended.consensus_paths:
+        lines = [
+            f"wrote {mended.path}, which keeps every answer as it was given",
+            f"wrote {', '.join(map(str, mended.consensus_paths))}, with one label for each item, to train on: {done}",
+        ]
     if mended.held_out_spared:
         lines.append(
-            f"held-out rows that the audit doubts, but that are left for a person to decide: "
+            f"rows outside the training split that the audit doubts, but that are left for a person to decide: "
             f"{mended.held_out_spared:,}; --include-held-out changes them too"
         )
     return lines

@@ -1,11 +1,9 @@
 """Handing a dataset back mended: a copy in the input's own form, and a list of what changed."""
 
 import os
-import tempfile
 import warnings
 from collections import defaultdict
-from collections.abc import Container, Iterator
-from contextlib import contextmanager
+from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,28 +12,34 @@ import numpy as np
 
 from lnl_jax.data import readers, tables
 from lnl_jax.data.dataset import Dataset, listed
-from lnl_jax.data.formats.folders import CHANGES
 from lnl_jax.data.formats.tree import TABLE_SUFFIXES
 from lnl_jax.data.options import Request
+from lnl_jax.data.splits import Role
 from lnl_jax.errors import DataWarning, InputError, require, warn
-from lnl_jax.review import decisions
-from lnl_jax.workflows import audit_folder, prepare
-from lnl_jax.workflows.mending import NewLabels
+from lnl_jax.runtime import files
+from lnl_jax.workflows import audit_folder, prepare, standing
+from lnl_jax.workflows.mending import NewLabels, Step, Written
+from lnl_jax.workflows.mending.copying import free_name
 from lnl_jax.workflows.prepare import PathLike, Verified
 from lnl_jax.workflows.results import as_frame
 
+CHANGES = "changes.csv"
+
 
 class Change(NamedTuple):
-    """One row that is not in the copy as it was in the original. These are the columns of `changes.csv`.
+    """One way in which the copy differs from the original. These are the columns of `changes.csv`.
 
     Attributes:
         id: The row's name in the audit.
         split: Its split, or "".
-        change: "relabel", or "remove" for a row of no class.
+        change: "relabel"; "remove" for a row of no class; "clear" if its label could only be blanked; or
+            "move companion" and "remove companion" for a file that goes with the row's own, such as a caption.
         given_label: Its label in the original.
-        new_label: Its label in the copy, or "".
+        new_label: The label that it was found to have, or "" for no class.
         decided_by: "person" or "audit".
-        new_path: Where its file now lies in the copy, if it has moved to another class folder.
+        new_path: Where the file now lies in the copy, if it has moved to another class folder.
+        file: The file that holds the row, or that was moved or left out, as a path from the input's folder.
+        line: The row's line, or place, in the original file, if that holds several rows.
     """
 
     id: str
@@ -45,6 +49,8 @@ class Change(NamedTuple):
     new_label: str
     decided_by: str
     new_path: str
+    file: str
+    line: str
 
 
 @dataclass(frozen=True)
@@ -54,14 +60,19 @@ class Mended:
     Attributes:
         path: The copy, which any command takes as its input.
         changes_path: The CSV that lists `changes`.
-        changes: The rows that were relabelled or removed.
-        held_out_spared: How many held-out rows the audit would have changed, but were left to a person.
+        changes: All that differs between the input and the copy.
+        held_out_spared: How many rows outside the training split the audit would have changed, but left to a person.
+        consensus_paths: A table of several people's answers is copied whole. These files then have one record for each
+            item, with its final label, and `changes` is about them.
+        verified: The files of decisions that were used.
     """
 
     path: Path
     changes_path: Path
     changes: list[Change]
     held_out_spared: int
+    consensus_paths: list[Path]
+    verified: list[Path]
 
     def to_frame(self) -> Any:
         """A pandas DataFrame of `changes`."""
@@ -74,9 +85,12 @@ def _read_unchanged(folder: Path, record: audit_folder.Record) -> Dataset:
     if record.source is None:
         raise InputError(f"the audit in {folder} was of data in Python, so there is no file to mend; use to_frame()")
     require(record.source.exists(), f"the audited input, {record.source}, is no longer there; audit it where it is now")
-    changed = f"{record.source} has changed since the audit; audit it again, with --verified to keep your decisions"
+    or_else = ", or an earlier release misread it" if record.is_earlier else ""
+    advice = "audit it again, with --verified to keep your decisions"
+    changed = f"{record.source} has changed since the audit{or_else}; {advice}"
     try:
-        data = readers.read(record.source, record.columns)
+        with warnings.catch_warnings(action="ignore", category=DataWarning):  # the audit has given them already
+            data = readers.read(record.source, record.columns)
     except InputError as error:
         raise InputError(f"{changed} ({error})") from None
     require(audit_folder.fingerprint(data) == record.fingerprint, changed)
@@ -84,20 +98,29 @@ def _read_unchanged(folder: Path, record: audit_folder.Record) -> Dataset:
 
 
 def _audits_labels(folder: Path, data: Dataset) -> dict[int, str]:
-    """The changes in `audit.csv`: a new label for each `relabel`, and "" for each labelled `unknown`."""
-    rows_of = defaultdict(list)
-    for row, key in enumerate(zip(data.ids, data.labels, strict=True)):
-        rows_of[key].append(row)
-    classes = {*data.labels, *(data.annotations.label_names if data.annotations else ())} - {""}
+    """The changes in `audit.csv`: a new label for each `relabel`, and "" for each labelled `unknown`.
+
+    The verdict on a row that was decided only repeats the decision, which may since have been withdrawn.
+    """
     path = folder / "audit.csv"
+    records = [
+        (line, cells)
+        for line, cells in tables.read_table(path, ["id", "given_label", "verdict", "suggested_label"], ["decided"])
+        if cells["verdict"] in ("relabel", "unknown") and cells["given_label"] and not cells.get("decided")
+    ]
+    names = {cells["id"] for _, cells in records}
+    rows_of = defaultdict(list)
+    for row, name in enumerate(data.ids):
+        if name in names:
+            rows_of[name, data.labels[row]].append(row)
+    classes = {*data.labels, *(data.annotations.label_names if data.annotations else ())} - {""}
     new_labels: dict[int, str] = {}
-    for line, cells in tables.read_table(path, ["id", "given_label", "verdict", "suggested_label"]):
-        if cells["verdict"] in ("relabel", "unknown") and cells["given_label"]:
-            label = cells["suggested_label"] if cells["verdict"] == "relabel" else ""
-            rows = rows_of.get((cells["id"], cells["given_label"]), [])
-            is_known = label in classes or cells["verdict"] == "unknown"
-            require(rows and is_known, f"{path}, line {line}, does not fit the input; audit it again")
-            new_labels |= dict.fromkeys(rows, label)
+    for line, cells in records:
+        label = cells["suggested_label"] if cells["verdict"] == "relabel" else ""
+        rows = rows_of.get((cells["id"], cells["given_label"]), [])
+        is_known = label in classes or cells["verdict"] == "unknown"
+        require(rows and is_known, f"{path}, line {line}, does not fit the input; audit it again")
+        new_labels |= dict.fromkeys(rows, label)
     return new_labels
 
 
@@ -110,24 +133,20 @@ def _is_file_output(out: Path, source: Path) -> bool:
     return True
 
 
-def _write_copy(data: Dataset, request: Request, new_labels: NewLabels, staged: Path, out: Path) -> dict[int, str]:
-    """Write to `staged` what will stand at `out`. Returns the new path of each file that has moved."""
+def _write_copy(data: Dataset, request: Request, new_labels: NewLabels, staged: Path, out: Path) -> Written:
+    """Write into the folder `staged` what will stand at `out`, or in it."""
     from lnl_jax.workflows.mending import arrays, tables, tree
 
     source = data.origins[0]
     is_file = _is_file_output(out, source)
-    if not is_file:
-        staged.mkdir()
     if data.records and is_file:
-        tables.write_file(data, request, new_labels, staged, out.parent)
-    elif data.records:
-        tables.write_folder(data, request, new_labels, staged)
-    elif source.is_dir():
-        return tree.write(data, request, new_labels, staged)
-    else:
-        require(source.suffix.lower() == ".npz", f"{source} is itself an audit's list; audit and mend the original")
-        arrays.write(data, new_labels, staged if is_file else staged / source.name)
-    return {}
+        return tables.write_file(data, request, new_labels, staged / out.name, out.parent)
+    if data.records:
+        return tables.write_folder(data, request, new_labels, staged)
+    if source.is_dir():
+        return Written(tree.write(data, request, new_labels, staged), [])
+    require(source.suffix.lower() == ".npz", f"{source} is itself an audit's list; audit and mend the original")
+    return Written(arrays.write(data, new_labels, staged / (out if is_file else source).name), [])
 
 
 def _without_unlisted(data: Dataset, new_labels: dict[int, str]) -> dict[int, str]:
@@ -138,47 +157,42 @@ def _without_unlisted(data: Dataset, new_labels: dict[int, str]) -> dict[int, st
     return {row: label for row, label in new_labels.items() if row < listed_rows or not label}
 
 
-def _check_output(data: Dataset, out: Path, changes_path: Path) -> None:
+def _check_output(data: Dataset, out: Path) -> None:
     prepare.protect_inputs(data.origins, [out])
-    require(changes_path.name != data.origins[0].name, f"the input is called {CHANGES}; give --out a file's name")
-    is_empty_folder = changes_path.parent == out and out.is_dir() and not any(out.iterdir())
-    for path in (changes_path,) if is_empty_folder else (out, changes_path):
+    if _is_file_output(out, data.origins[0]):
+        wanted = [out, out.with_suffix(f".{CHANGES}")]
+    else:
+        wanted = [] if out.is_dir() and not any(out.iterdir()) else [out]
+    for path in wanted:
         require(not os.path.lexists(path), f"{path} exists already; choose another --out")
 
 
-def _changes(data: Dataset, new_labels: NewLabels, by_person: Container[int], moved: dict[int, str]) -> list[Change]:
+def _changes(data: Dataset, new_labels: NewLabels, by_person: Container[int], steps: list[Step]) -> list[Change]:
     return [
         Change(
-            id=data.ids[row],
-            split=data.splits[row] if data.splits else "",
-            change="relabel" if label else "remove",
-            given_label=data.labels[row],
-            new_label=label,
-            decided_by="person" if row in by_person else "audit",
-            new_path=moved.get(row, ""),
+            id=data.ids[step.row],
+            split=data.splits[step.row] if data.splits else "",
+            change=step.action,
+            given_label=data.labels[step.row],
+            new_label=new_labels[step.row],
+            decided_by="person" if step.row in by_person else "audit",
+            new_path=step.new_path,
+            file=step.file,
+            line="" if step.line is None else str(step.line),
         )
-        for row, label in sorted(new_labels.items())
+        for step in sorted(steps, key=lambda step: step.row)
     ]
 
 
-def _no_data_warnings() -> warnings.catch_warnings:
-    """The input is read again here, and the audit has given its warnings already."""
-    return warnings.catch_warnings(action="ignore", category=DataWarning)
-
-
-@contextmanager
-def _staged(out: Path) -> Iterator[Path]:
-    """Yields a path to write a file or a folder to, which becomes `out` once it is whole."""
-    out = out.resolve()
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=out.parent) as staging:
-        staged = Path(staging, out.name)
-        yield staged
-        if out.is_dir():  # an empty one, which may be somebody's working folder
-            for each in staged.iterdir():
-                each.rename(out / each.name)
-        else:
-            staged.rename(out)
+def _move_in(staged: Path, folder: Path) -> None:
+    """Move all that `staged` holds into `folder`, which may be somebody's working folder."""
+    if not folder.exists():
+        staged.rename(folder)
+        return
+    for each in staged.iterdir():
+        require(not os.path.lexists(folder / each.name), f"{folder / each.name} exists already; choose another --out")
+    for each in list(staged.iterdir()):
+        each.rename(folder / each.name)
 
 
 def apply(
@@ -192,13 +206,15 @@ def apply(
     """Write a copy of an audit's input in which wrong labels are corrected and rows of no class are left out.
 
     The rows that change are those with the verdict `relabel` or `unknown`, and those that a person has decided.
+    The copy differs from the input only where its list of changes says.
 
     Args:
         audit: The folder that `audit` wrote.
         out: A new folder for the copy. For a table or an npz it may also be a new file with the same suffix.
-        verified: Files of a person's decisions. They count before the audit's verdicts and its earlier decisions.
+        verified: Files of a person's decisions. They count before the audit's verdicts. By default, the files that
+            the audit was given count, as they are now.
         decisions_only: Make only the changes that a person has decided.
-        include_held_out: Let the audit's verdicts change validation and test rows too.
+        include_held_out: Let the audit's verdicts change rows outside the training split too.
 
     Returns:
         Where the copy is, and what changed.
@@ -209,29 +225,37 @@ def apply(
     folder = Path(audit)
     out = prepare.output_path(out)
     record = audit_folder.recall(folder)
-    with _no_data_warnings():
-        data = _read_unchanged(folder, record)
-    source = data.origins[0]
-    is_file = _is_file_output(out, source)
-    changes_path = out.with_suffix(f".{CHANGES}") if is_file else out / CHANGES
-    _check_output(data, out, changes_path)
+    data = _read_unchanged(folder, record)
+    _check_output(data, out)
 
     # Rows on which people disagree stay as they are.
-    review = decisions.load(prepare.verified_paths(verified), data)
-    decided = record.decided | review.labels
-    undisputed = [row for row, name in enumerate(data.ids) if name not in review.disagreements]
-    by_person = {row: decided[data.ids[row]] for row in undisputed if data.ids[row] in decided}
+    decided = standing.decisions_now(folder, record, prepare.verified_paths(verified), data)
+    by_person = {row: decided.labels[name] for row, name in enumerate(data.ids) if name in decided.labels}
     found = {} if decisions_only else _audits_labels(folder, data)
-    by_audit = {row: found[row] for row in undisputed if row in found and row not in by_person}
-    is_spared = data.held_out & (not include_held_out)
+    by_audit = {
+        row: new for row, new in found.items() if row not in by_person and data.ids[row] not in decided.disputed
+    }
+    is_spared = ~data.in_role(Role.TRAINING) & (not include_held_out)
     wanted = {row: label for row, label in by_audit.items() if not is_spared[row]} | by_person
-    new_labels = _without_unlisted(
-        data, {row: new for row, new in wanted.items() if new != data.labels[row] or not new}
-    )
+    new_labels = {row: new for row, new in wanted.items() if new != data.labels[row] or not new}
+    new_labels = _without_unlisted(data, new_labels)
 
-    with _staged(out) as staged, _no_data_warnings():
-        moved = _write_copy(data, Request(record.columns), new_labels, staged, out)
-        changes = _changes(data, new_labels, by_person, moved)
-        tables.write_table(changes_path if is_file else staged / CHANGES, Change._fields, changes)
-    path = out if is_file or source.is_dir() else out / source.name
-    return Mended(path, changes_path, changes, held_out_spared=int(is_spared[list(by_audit)].sum()))
+    source = data.origins[0]
+    is_file = _is_file_output(out, source)
+    home = out.parent if is_file else out
+    with files.staging(out.resolve().parent) as staged:
+        written = _write_copy(data, Request(record.columns), new_labels, staged, out)
+        changes = _changes(data, new_labels, by_person, written.steps)
+        list_name = out.with_suffix(f".{CHANGES}").name if is_file else free_name(CHANGES, os.listdir(staged))
+        tables.write_table(staged / list_name, Change._fields, changes)
+        _move_in(staged, home.resolve())
+    if changes and data.layout and data.layout.restating:
+        warn(f"columns that restate the label, and still have the old one in the copy: {listed(data.layout.restating)}")
+    return Mended(
+        path=out if is_file or source.is_dir() else out / source.name,
+        changes_path=home / list_name,
+        changes=changes,
+        held_out_spared=int(is_spared[list(by_audit)].sum()),
+        consensus_paths=[home / name for name in written.consensus],
+        verified=decided.files,
+    )

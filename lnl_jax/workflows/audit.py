@@ -14,6 +14,7 @@ from lnl_jax.data import corrected, readers
 from lnl_jax.data.dataset import Dataset, Kind
 from lnl_jax.data.options import Columns, ReadingFlags
 from lnl_jax.data.readers import Input
+from lnl_jax.data.splits import Role
 from lnl_jax.encoders import Encoded
 from lnl_jax.errors import require, require_known
 from lnl_jax.posterior.findings import Findings
@@ -73,10 +74,10 @@ def _summary_of_input(done: _Audit) -> dict[str, Any]:
 def _corrected_labels(data: Dataset, findings: Findings, review: Review) -> dict[int, str]:
     """The label that `labels.csv` gives each row that it lists. Rows of no class and unreadable ones are left out.
 
-    A held-out row is changed only by a person's decision: a test set that a model had corrected would flatter models.
+    Outside the training split only a person changes a row: a test set that a model had corrected would flatter models.
     """
     decided = review.labels
-    is_protected = data.held_out & np.array([name not in decided for name in data.ids])
+    is_protected = ~data.in_role(Role.TRAINING) & np.array([name not in decided for name in data.ids])
     verdict = np.where(is_protected & (findings.verdict != "unreadable"), "keep", findings.verdict)
     names = np.where(verdict == "relabel", findings.suggested_label, findings.given_label)
     is_listed = np.isin(verdict, ("keep", "relabel", "unsure")) & (names != "")
@@ -118,13 +119,16 @@ def _check_folder(folder: Path, data: Dataset, export: Collection[str], verified
     audit_folder.check(folder, names, verified)
 
 
-def _record(data: Dataset, review: Review, backbone: str | Path | None, options: dict[str, Any]) -> audit_folder.Record:
+def _record(
+    data: Dataset, verified: list[Path], backbone: str | Path | None, options: dict[str, Any]
+) -> audit_folder.Record:
     """What `apply` and the review server need to read the input again, from any working folder."""
     if backbone is not None:
         options = options | {"backbone": os.path.abspath(backbone) if os.path.isdir(backbone) else str(backbone)}
+    verified = [path.resolve() for path in verified]
     if not data.origins:
-        return audit_folder.Record(None, options, "", review.labels)
-    return audit_folder.Record(data.origins[0].resolve(), options, audit_folder.fingerprint(data), review.labels)
+        return audit_folder.Record(None, options, "", verified)
+    return audit_folder.Record(data.origins[0].resolve(), options, audit_folder.fingerprint(data), verified)
 
 
 def audit(
@@ -177,7 +181,7 @@ def audit(
     if folder:
         _check_folder(folder, data, export, spared)
         options = {"export": export, "max_noise": max_noise, "image_size": image_size, "seed": seed}
-        record = _record(data, review, backbone, columns.as_flags() | options)
+        record = _record(data, spared, backbone, columns.as_flags() | options)
     prepare.announce_columns(data, quiet=quiet)
 
     encoded = encoders.encode(encoders.choose(data, backbone, image_size), data, quiet=quiet)

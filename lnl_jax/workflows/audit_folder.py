@@ -6,11 +6,9 @@ A hidden file, `MARKER`, records the digest of each file written, and how the in
 import hashlib
 import json
 import os
-import shutil
-import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -22,8 +20,8 @@ from lnl_jax.errors import InputError, require, warn
 from lnl_jax.runtime import files
 
 MARKER = ".lnl-audit"
-FORMAT = 2  # until then the marker was a list of names
-# What a person may have edited among the files that such a list names.
+FORMAT = 3
+# What a person may have edited among the files of format 1, whose marker is a mere list of their names.
 WORTH_KEEPING = ("audit.csv", "labels.csv", "cleanlab.npz", "fiftyone")
 
 
@@ -35,13 +33,17 @@ class Record:
         source: The input's path, or None if it came from Python.
         options: The audit's keyword arguments, without `verified` and `quiet`.
         fingerprint: The input's `fingerprint` at the time.
-        decided: The labels that a person had verified, by id, with "" for no class.
+        verified: The files of decisions that the audit was given. Only they say what is decided.
+        unfiled: A marker of format 2 names no such files, and holds their labels instead: by id, "" for no class.
+        is_earlier: The audit is from an earlier release, which may have read the input otherwise.
     """
 
     source: Path | None
     options: dict[str, Any]
     fingerprint: str
-    decided: dict[str, str]
+    verified: list[Path]
+    unfiled: dict[str, str] = field(default_factory=dict)
+    is_earlier: bool = False
 
     @property
     def columns(self) -> Columns:
@@ -73,6 +75,17 @@ def _marker(folder: Path) -> dict[str, Any]:
     return files.read_versioned(path, FORMAT)
 
 
+def _places(folder: Path, path: Path) -> list[str]:
+    """Where to look for a file later. The audit may be moved together with it, or alone."""
+    return [path_writer(folder)(path), str(path)]
+
+
+def _found(folder: Path, places: list[str]) -> Path:
+    """The first of `_places` that exists, or else the last."""
+    paths = [Path(os.path.normpath(folder.resolve() / each)) for each in places]
+    return next((path for path in paths if path.exists()), paths[-1])
+
+
 def recall(folder: Path) -> Record:
     """What the audit in `folder` remembers of its input.
 
@@ -82,10 +95,10 @@ def recall(folder: Path) -> Record:
     marker = _marker(folder)
     require("unsummed" not in marker, f"the audit in {folder} is from before 0.4.0; run it again first")
     require("input" in marker, f"{folder} holds no audit; give the folder that lnl audit wrote")
-    # The audit may have been moved together with its input, or alone.
-    places = [Path(os.path.normpath(folder.resolve() / each)) for each in marker["input"]]
-    source = next((place for place in places if place.exists()), places[-1] if places else None)
-    return Record(source, marker["options"], marker["fingerprint"], marker["decided"])
+    source = _found(folder, marker["input"]) if marker["input"] else None
+    verified = [_found(folder, places) for places in marker.get("verified", ())]
+    is_earlier = marker["format"] < FORMAT
+    return Record(source, marker["options"], marker["fingerprint"], verified, marker.get("decided", {}), is_earlier)
 
 
 def check(folder: Path, names: Collection[str], spared: Collection[Path]) -> None:
@@ -148,9 +161,14 @@ def _move_in(folder: Path, staging: Path, record: Record, spared: Collection[Pat
     for name in written.keys() - spared_names:
         written[name].replace(folder / name)
 
-    places = [path_writer(folder)(record.source), str(record.source)] if record.source else []
-    remembered = {"input": places, "options": record.options, "fingerprint": record.fingerprint}
-    marker = {"format": FORMAT, "files": digests, **remembered, "decided": record.decided}
+    marker = {
+        "format": FORMAT,
+        "files": digests,
+        "input": _places(folder, record.source) if record.source else [],
+        "options": record.options,
+        "fingerprint": record.fingerprint,
+        "verified": [_places(folder, path) for path in record.verified],
+    }
     files.write_text(folder / MARKER, json.dumps(marker, indent=1))  # escaped, since a path need not be UTF-8
 
 
@@ -160,10 +178,6 @@ def replacing_audit(folder: Path, record: Record, spared: Collection[Path]) -> I
 
     Files that no audit wrote, such as `decisions.csv`, are never touched, and neither are those in `spared`.
     """
-    folder.mkdir(parents=True, exist_ok=True)
-    staging = Path(tempfile.mkdtemp(prefix=".partial-", dir=folder))
-    try:
+    with files.staging(folder) as staging:
         yield staging
         _move_in(folder, staging, record, spared)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)

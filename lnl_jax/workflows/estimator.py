@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from lnl_jax import encoders
 from lnl_jax.data import labels, readers
 from lnl_jax.data.dataset import Dataset, Kind, LabelType, class_names
-from lnl_jax.data.features import typed_columns
+from lnl_jax.data.features import read_features, with_features
 from lnl_jax.data.formats import frames
 from lnl_jax.data.options import Form
 from lnl_jax.errors import require
@@ -84,8 +84,8 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         if form:
             return readers.read(rows, labelled=False, form=form)
         table = frames.load(rows)
-        features = typed_columns(table, [name for name in table.columns if name != frames.INDEX])
-        return Dataset(kind, list(map(str, range(len(table)))), [""] * len(table), features=features)
+        features = read_features(table, [name for name in table.columns if name != frames.INDEX])
+        return with_features(Dataset(kind, list(map(str, range(len(table)))), [""] * len(table)), features)
 
     def _read_labels(self, y: Any) -> tuple[list[str], LabelType]:
         """Set `classes_`, and return each row's class name."""

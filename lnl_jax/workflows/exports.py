@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lnl_jax.data import images
 from lnl_jax.data.dataset import Dataset
 from lnl_jax.runtime import files
 from lnl_jax.workflows.judging import Judgement
@@ -41,6 +40,8 @@ def _write_cleanlab(staging: Path, folder: Path, data: Dataset, judgement: Judge
 
 def _write_fiftyone(staging: Path, folder: Path, data: Dataset, judgement: Judgement) -> None:
     """A FiftyOneImageClassificationDataset. Images that are no files are written out, since FiftyOne needs files."""
+    from lnl_jax.data import images
+
     assert data.pictures is not None
     case, found = judgement.case, judgement.findings
     # Absolute paths as keys: FiftyOne ignores a data.json unless told of it, and wants this folder even if empty.

@@ -11,8 +11,8 @@ from lnl_jax import encoders, loop, methods, posterior
 from lnl_jax.base import Memory
 from lnl_jax.config import Setup, override, unread, validate
 from lnl_jax.data.dataset import Dataset, Kind, listed
-from lnl_jax.data.images import Framing
 from lnl_jax.data.options import Form
+from lnl_jax.data.pictures import Framing
 from lnl_jax.data.source import Source
 from lnl_jax.data.splits import Role
 from lnl_jax.encoders import Encoded, Encoder

@@ -103,7 +103,12 @@ def judge(
         warn(f"rows without a label, which nothing is learned from: {listed(blank)}")
     with progress.bar("judging the labels", total=posterior.FITS, unit=" fits", quiet=quiet) as bar:
         inferred = posterior.infer(case.evidence, seed=seed, on_fit=bar.update)
-    if not inferred.informative:
+    if 2 * len(case.class_names) > len(case.rows):
+        warn(
+            f"there are {len(case.class_names):,} classes in {len(case.rows):,} rows, so most labels cannot be judged; "
+            "check that the labels are classes, and not names or numbers of single rows"
+        )
+    elif not inferred.informative:
         warn("the rows predict their labels no better than chance; check that rows and labels line up")
     findings = _findings(data, case, inferred, decided_labels)
     findings.summary.update(summary.of_labels(data, encoded, case, inferred, findings, decided_labels))

@@ -31,7 +31,14 @@ def _session(folder: Path, source: Input | None) -> Session:
 
         audit(audited_input(), folder, verified=verified, quiet=True, **audit_folder.recall(folder).options)
 
-    return Session(folder, read_input, audit_again)
+    def verified() -> list[Path] | None:
+        try:
+            record = audit_folder.recall(folder)
+        except InputError:  # a page can be reviewed without the rest of its audit
+            return None
+        return None if record.is_earlier else [path for path in record.verified if path.is_file()]
+
+    return Session(folder, read_input, audit_again, verified)
 
 
 def serve_review(audit: PathLike, *, port: int = 0, browser: bool = True, source: Input | None = None) -> Path:

@@ -10,7 +10,7 @@ import numpy as np
 
 from lnl_jax import methods
 from lnl_jax.config import as_dict
-from lnl_jax.data import readers
+from lnl_jax.data import readers, split_spellings
 from lnl_jax.data.dataset import Dataset
 from lnl_jax.data.options import Columns, ReadingFlags
 from lnl_jax.data.readers import Input
@@ -75,7 +75,9 @@ def _held_out(data: Dataset, plan: Plan, test: Input | None, columns: Columns) -
     if test is not None:
         given = readers.read(test, columns, form=plan.form)
         require(any(given.labels), "the test data has no labels")
-        return scoring.held_out_rows(given) or given
+        given = scoring.held_out_rows(given) or given
+        spelling = split_spellings.respellings(set(given.labels), set(plan.data.labels), "the test data", columns)
+        return dataclasses.replace(given, labels=[spelling.get(label, label) for label in given.labels])
     if data.test is not None and any(data.test.labels):
         return data.test
     found = scoring.held_out_rows(data) if plan.data.splits else None

@@ -1,8 +1,11 @@
+import sys
+
 import numpy as np
 import pytest
 from helpers import ROOT, swatch
 from PIL import Image
 
+from lnl_jax import InputError
 from lnl_jax.data import images
 from lnl_jax.encoders.pictures import PictureEncoder
 
@@ -94,6 +97,13 @@ def test_a_row_that_a_batch_repeats_is_decoded_once(monkeypatch):
     monkeypatch.setattr(images, "decode", lambda picture, size, **_: decoded.append(picture) or decode(picture))
     assert images.Squares(pictures, 4)[np.array([3, 1, 3, 3, 0])][:, 0, 0, 0].tolist() == [3, 1, 3, 3, 0]
     assert len(decoded) == 3
+
+
+def test_a_heic_without_its_decoder_is_refused_and_not_passed_over(monkeypatch):
+    images._load_heic_decoder.cache_clear()
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    with pytest.raises(InputError, match="pip install pillow-heif"):
+        images.decode(str(ROOT / "tests/data/files/red_and_blue.heic"))
 
 
 def test_a_phones_heic_is_read():

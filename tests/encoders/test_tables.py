@@ -6,15 +6,11 @@ import numpy as np
 import pytest
 
 from lnl_jax import DataWarning, InputError, encoders
-from lnl_jax.data.dataset import Dataset, Kind
+from lnl_jax.data import readers
 
 
 def table(**columns):
-    features = {
-        name: np.array(cells, object if isinstance(cells[0], str) else float) for name, cells in columns.items()
-    }
-    count = len(next(iter(features.values())))
-    return Dataset(Kind.TABLE, list(map(str, range(count))), [""] * count, features=features)
+    return readers.read(columns, labelled=False)
 
 
 def test_a_stored_preparation_gives_worked_numbers(tmp_path):
@@ -24,7 +20,7 @@ def test_a_stored_preparation_gives_worked_numbers(tmp_path):
         encoded = encoders.restore(settings, tmp_path).encode(table(shop=["b", "c"], size=[6.5, np.nan]), quiet=True)
     np.testing.assert_allclose(encoded.embeddings, [[0, 1, 3 + np.log(2), 0], [0, 0, 0, 1]], rtol=1e-6)
     with pytest.raises(InputError, match="lacks.*'size'"):
-        encoders.restore(settings, tmp_path).encode(table(shop=["a"]), quiet=True)
+        encoders.restore(settings, tmp_path).encode(table(shop=["a"], other=[1]), quiet=True)
 
 
 def test_columns_that_only_name_a_row_are_left_out_and_measurements_are_not():

@@ -12,6 +12,7 @@ from lnl_jax import InputError
 from lnl_jax.cli import main
 from lnl_jax.data import readers
 from lnl_jax.review import report
+from lnl_jax.workflows import review
 
 COLUMNS, TRUTH = blobs([100] * 3, features=8, spread=0.1)
 NAMES = np.array(["crème", "007", "fox"])
@@ -126,3 +127,40 @@ def test_an_audit_of_0_3_0_is_set_aside_and_not_overwritten(tmp_path):
     with pytest.warns(lnl_jax.DataWarning, match="earlier release"):
         lnl_jax.audit({"embeddings": COLUMNS, "labels": LABELS}, tmp_path, quiet=True)
     assert (tmp_path / "labels.earlier.csv").read_text() == "perhaps edited"
+
+
+def by_person(mended):
+    return {change.id: change.new_label for change in mended.changes if change.decided_by == "person"}
+
+
+def test_a_decision_that_has_left_its_file_is_applied_by_nobody(tmp_path):
+    np.savez(source := tmp_path / "data.npz", embeddings=COLUMNS, labels=TRUTH)
+    folder, mine = tmp_path / "audit", tmp_path / "mine.csv"
+    mine.write_text("id,label,decision\n1,2,\n2,,unknown\n3,1,\n4,1,\n")
+    lnl_jax.audit(source, folder, verified=mine, quiet=True)
+    assert by_person(lnl_jax.apply(folder, tmp_path / "a.npz")) == {"1": "2", "2": "", "3": "1", "4": "1"}
+
+    mine.write_text("id,label\n3,1\n4,1\n")
+    for name, verified in (("b.npz", None), ("c.npz", mine)):
+        assert [change.id for change in lnl_jax.apply(folder, tmp_path / name, verified=verified).changes] == ["3", "4"]
+
+    store = review._session(folder, None).store
+    assert store.labels == {"3": "1", "4": "1"}
+    store.decide({"3": None})
+    assert by_person(lnl_jax.apply(folder, tmp_path / "d.npz")) == {"4": "1"}
+    with pytest.warns(lnl_jax.DataWarning, match="also had the decisions in .*mine.csv"):
+        assert by_person(lnl_jax.apply(folder, tmp_path / "e.npz", verified=store.path)) == {"4": "1"}
+
+    mine.unlink()
+    with pytest.warns(lnl_jax.DataWarning, match="are gone"):
+        assert lnl_jax.apply(folder, tmp_path / "f.npz").changes == []
+
+
+def test_verdicts_change_only_a_split_that_is_known_to_be_for_training(tmp_path):
+    TABLE.assign(split=np.where(IS_TEST, "private", "train")).to_csv(source := tmp_path / "data.csv", index=False)
+    lnl_jax.audit(source, tmp_path / "audit", quiet=True)
+    mended = lnl_jax.apply(tmp_path / "audit", tmp_path / "new.csv")
+    assert ({change.split for change in mended.changes}, mended.held_out_spared) == ({"train"}, 5)
+    assert readers.read(tmp_path / "audit/labels.csv").labels == NAMES[np.where(IS_TEST, LABELS, TRUTH)].tolist()
+    everywhere = lnl_jax.apply(tmp_path / "audit", tmp_path / "all.csv", include_held_out=True)
+    assert len(everywhere.changes) == len(mended.changes) + 5

@@ -1,4 +1,7 @@
-"""Folders that every later release must open. `format1` was written by 0.1.0, and the others by 0.3.0."""
+"""Folders that every later release must open.
+
+`format1` was written by 0.1.0, `format3_table` and `audit2` by 0.4.0, and the others by 0.3.0.
+"""
 
 import shutil
 
@@ -9,8 +12,10 @@ from helpers import COLOURS, ROOT, blobs, flipped
 import lnl_jax
 from lnl_jax import sweeps
 from lnl_jax.config import flatten, for_embeddings
+from lnl_jax.data import readers
 from lnl_jax.experiment import presets
 from lnl_jax.loop import earlier_recipes
+from lnl_jax.workflows import review
 
 INPUTS, TRUTH = blobs([40] * 3, features=8)
 SETTINGS = {"model.width": 8, "train.epochs": 20, "train.learning_rate": 0.02}
@@ -65,3 +70,61 @@ def test_an_old_run_of_hambr_on_images_keeps_its_larger_pass():
     assert (on_images.hambr.share, for_embeddings(on_images).hambr.share) == (0.125, 0.5)
     stored = flatten(on_images) | {"hambr.share": 0.5}
     assert earlier_recipes.old_defaults(1, stored, flatten(on_images)) == {"hambr.share": 0.5}
+
+
+def test_an_old_model_of_a_table_predicts_as_it_did():
+    found = lnl_jax.predict(ROOT / "tests/stored/format3_table", ROOT / "tests/stored/audit2/trees.csv", quiet=True)
+    assert found.label[:4].tolist() == ["ash", "birch", "cedar", "ash"]
+    np.testing.assert_allclose(found.confidence[:4], [0.6972, 0.4551, 0.8537, 0.6295], atol=1e-3)
+    np.testing.assert_allclose(found.p_unknown[:4], [0.0025, 0.0112, 0.001, 0.0021], atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:this audit does not say")
+def test_an_old_audit_is_applied_as_it_was_but_for_what_is_withdrawn(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/stored/audit2", tmp_path / "project") / "audit"
+
+    def applied(name):
+        return {change.id: change.new_label for change in lnl_jax.apply(folder, tmp_path / name).changes}
+
+    by_audit = {"15": "ash", "30": "ash", "45": "ash"}
+    assert applied("a.csv") == {"0": "ash", "1": "", "2": "birch", "4": "cedar"} | by_audit
+    review._session(folder, None).store.decide({"1": None, "4": None})
+    assert applied("b.csv") == {"0": "ash", "2": "birch"} | by_audit
+    with pytest.warns(lnl_jax.DataWarning, match="restate the label"):
+        lnl_jax.audit(folder.parent / "trees.csv", folder, quiet=True)
+
+
+@pytest.mark.filterwarnings("ignore::lnl_jax.DataWarning")
+@pytest.mark.parametrize(
+    ("table", "digests"),
+    [
+        ((ROOT / "tests/stored/audit2/trees.csv").read_text("utf-8"), ["df6e0f49cef57f3e", "dadcad63098367aa"]),
+        ("n;label\n765;a\n1.003;b\n1.330;a\n", ["da4a817230139a9e", "d68b081e262a38e0"]),
+        ("n;label\n10,120;a\n1,003;b\n", ["d5faef720ce9e583", "d3c2a90a406c2b90"]),
+        (
+            "x,label_id,code,label\n"
+            + "".join(f"{i * 0.37:.2f},{i % 2},{'pq'[i % 2]},{'ab'[i % 2]}\n" for i in range(40)),
+            ["def0ea4d0209eedc", "d4922b8d06deb044"],
+        ),
+    ],
+    ids=["dates and units", "thousands", "decimal commas", "twins"],
+)
+def test_rows_that_are_now_read_better_keep_the_digests_that_0_4_0_gave_them(tmp_path, table, digests):
+    (tmp_path / "t.csv").write_text(table, "utf-8")
+    assert readers.read(tmp_path / "t.csv").digests[:2] == digests
+
+
+def test_decisions_on_utf8_that_0_4_0_garbled_still_hold_and_can_be_withdrawn(tmp_path):
+    rows = "".join(f"{row % 2 * 50 + row}.5,{('under €50', 'over €50')[row % 2]},€{row}\n" for row in range(40))
+    (tmp_path / "t.csv").write_text(f"x,label,price\n{rows}", "utf-8")
+    garbled = readers.read(tmp_path / "t.csv", lnl_jax.Columns(encoding="cp1252"))
+    (tmp_path / "audit").mkdir()
+    lines = [f"{row},over â‚¬50,under â‚¬50,{garbled.digests[row]}\n" for row in (0, 2)]
+    (stored := tmp_path / "audit/decisions.csv").write_text("id,label,given_label,digest\n" + "".join(lines), "utf-8")
+    found = lnl_jax.audit(tmp_path / "t.csv", tmp_path / "audit", verified=stored, quiet=True)
+    assert found.decided[:3].tolist() == ["relabel", "", "relabel"]
+    store = review._session(tmp_path / "audit", None).store
+    with pytest.warns(lnl_jax.DataWarning, match="kept in"):
+        store.decide({"0": None})
+    changes = lnl_jax.apply(tmp_path / "audit", tmp_path / "new.csv", decisions_only=True).changes
+    assert [(change.id, change.new_label) for change in changes] == [("2", "over €50")]

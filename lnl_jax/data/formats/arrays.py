@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 from scipy import sparse
 
-from lnl_jax.data import labels, votes
+from lnl_jax.data import labels, split_spellings, votes
 from lnl_jax.data.dataset import MAX_FEATURES, Annotations, Dataset, Kind, LabelType, check_rows, in_class_order, listed
 from lnl_jax.data.formats import npz
 from lnl_jax.data.formats.npz import Arrays
 from lnl_jax.data.options import Columns, Request
+from lnl_jax.data.pictures import is_pillow_image
 from lnl_jax.errors import InputError, require, warn
 
 CONTENT = ("images", "embeddings", "pred_probs")
@@ -40,7 +40,8 @@ def holds_arrays(source: Mapping[str, Any]) -> bool:
     """`source` is a dict of arrays. In a dict of a table's columns, "images" would be paths or PIL images."""
     names = {str(name).lower(): value for name, value in source.items()}
     if "images" in names and "embeddings" not in names:
-        return not isinstance(next(iter(names["images"]), None), str | bytes | os.PathLike | Image.Image)
+        first = next(iter(names["images"]), None)
+        return not (isinstance(first, str | bytes | os.PathLike) or is_pillow_image(first))
     return not names.keys().isdisjoint(CONTENT) or names.keys() <= set(KNOWN)
 
 
@@ -103,7 +104,9 @@ def _dataset(arrays: Arrays, request: Request) -> Dataset:
     columns = request.columns
     data = _with_labels(data, arrays, columns)
     if "split" in arrays:
-        data = replace(data, splits=labels.as_names(_one_per_row(arrays, "split", len(data)))[0])
+        splits, _ = labels.as_names(_one_per_row(arrays, "split", len(data)))
+        names = data.labels if data.annotations else split_spellings.unify(data.labels, splits, columns)
+        data = replace(data, labels=names, splits=splits)
     if probabilities is not None:
         require(len(probabilities) == len(data), f"pred_probs has {len(probabilities):,} rows, not {len(data):,}")
         data = replace(data, pred_probs=_by_class(probabilities.T, "pred_probs", arrays, data))

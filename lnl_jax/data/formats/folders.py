@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from lnl_jax.data import labels
+from lnl_jax.data import labels, split_spellings
 from lnl_jax.data.dataset import Dataset, Kind, check_rows, listed
-from lnl_jax.data.formats import delimited
+from lnl_jax.data.formats import text
 from lnl_jax.data.formats.filing import Filing, file_by_folders, refuse_other_tasks
 from lnl_jax.data.formats.tree import IMAGE_SUFFIXES, TABLE_SUFFIXES, files_under
 from lnl_jax.data.options import Request
@@ -19,7 +19,8 @@ from lnl_jax.errors import InputError, require, warn
 NOT_IMAGES = TABLE_SUFFIXES | {".md", ".xml", ".yaml", ".yml", ".xmp", ".py", ".ipynb", ".log"}
 METADATA = re.compile(r"(.*/)?metadata\.(csv|jsonl|parquet)", re.IGNORECASE)
 SHARD_NUMBER = re.compile(r"-\d{5}(-of-\d{5}.*)?$")  # as in train-00000-of-00002.parquet
-CHANGES = "changes.csv"  # the list that `apply` leaves in a mended folder
+# What `apply` adds to a mended folder: its list of changes, and the consensus of a table of answers.
+ADDED_BY_APPLY = re.compile(r"changes(-\d+)?\.csv|.*\.consensus(-\d+)?\.\w+")
 
 
 def _suffix(name: str) -> str:
@@ -52,7 +53,7 @@ def _samples(names: Sequence[str]) -> tuple[Kind, list[str]]:
     return Kind.IMAGES, images
 
 
-def _rows_of_files(folder: Path, kind: Kind, names: Sequence[str]) -> Dataset:
+def _rows_of_files(folder: Path, kind: Kind, names: Sequence[str], encoding: str | None = None) -> Dataset:
     """A row without a label for each of the files."""
     ids = list(map(_printable, names))
     problems = {row: "its name is not UTF-8; rename it" for row, name in enumerate(names) if ids[row] != name}
@@ -60,15 +61,20 @@ def _rows_of_files(folder: Path, kind: Kind, names: Sequence[str]) -> Dataset:
     data = Dataset(kind, ids, [""] * len(ids), origins=(folder,), problems=problems)
     if kind is Kind.IMAGES:
         return replace(data, pictures=paths)
-    texts = []
+    texts = [""] * len(paths)
+    guessed = []
     for row, path in enumerate(map(Path, paths)):
         try:
-            delimited.check_size(path)
-            texts.append(path.read_text(delimited.encoding_of(path)).strip())
-            require(texts[-1], "it has no text")
+            text.check_size(path)
+            codec = text.codec_of(path, encoding)
+            with text.opened(path, codec) as file:
+                texts[row] = re.sub(r"\r\n?", "\n", file.read()).strip()
+            require(texts[row], "it has no text")
+            guessed += [path] if codec == text.WESTERN and not encoding else []
         except (InputError, OSError) as error:
-            texts[row:] = [""]
             problems[row] = str(error)
+    if guessed:
+        text.warn_of_guess(guessed[0], others=len(guessed) - 1)
     return replace(data, texts=texts, archive=folder, archive_rows=range(len(ids)))
 
 
@@ -91,8 +97,9 @@ def _read_classes(folder: Path, kind: Kind, samples: list[str], filings: list[Fi
     subfolders = {each.name for above in parents for each in folder.joinpath(*above).glob("[!._@$]*/") if each.is_dir()}
     if empty := sorted(subfolders - filled):
         warn(f"class folders without {'images' if kind is Kind.IMAGES else 'texts'}: {listed(empty)}")
-    data = _rows_of_files(folder, kind, [filing.name for filing in filings])
+    data = _rows_of_files(folder, kind, [filing.name for filing in filings], request.columns.encoding)
     names = labels.one_spelling([_printable(filing.label) for filing in filings], request.columns)
+    names = split_spellings.unify(names, splits, request.columns)
     return replace(data, labels=names, splits=splits if any(splits) else None)
 
 
@@ -143,7 +150,8 @@ def _with_unlisted(data: Dataset, folder: Path, samples: Sequence[str]) -> Datas
 
 def _main_tables(names: Sequence[str]) -> list[str]:
     """The tables that are a folder's data: one for each split, the shards of one table, or its only table."""
-    tables = [name for name in names if _suffix(name) in TABLE_SUFFIXES - {".txt", ".json"} and name != CHANGES]
+    tables = [name for name in names if _suffix(name) in TABLE_SUFFIXES - {".txt", ".json"}]
+    tables = [name for name in tables if not ADDED_BY_APPLY.fullmatch(name)]
     of_splits = [name for name in tables if _split_of_table(name)]
     if any(role_of(_split_of_table(name)) is Role.TRAINING for name in of_splits):
         # The same split in two formats, or beside a table of answers, must not be read twice.
@@ -169,7 +177,7 @@ def read_folder(folder: Path, request: Request) -> Dataset:
         if tables and not holds_rows and (data := _read_tables(folder, tables, request)):
             return data
         require(samples, f"{folder} holds no images, texts or table")
-        return _rows_of_files(folder, kind, samples)
+        return _rows_of_files(folder, kind, samples, request.columns.encoding)
 
     if (metadata := [name for name in names if METADATA.fullmatch(name)]) and (
         data := _read_tables(folder, metadata, request)

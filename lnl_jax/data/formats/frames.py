@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from PIL import Image
 
 from lnl_jax.data.dataset import check_rows
 from lnl_jax.data.formats.header import column_names
-from lnl_jax.data.formats.table import Table, column_of, from_arrow
+from lnl_jax.data.formats.table import Table, column_of, from_arrow, plain
+from lnl_jax.data.pictures import is_pillow_image
 from lnl_jax.errors import require
 
 NAME = "the table"
@@ -35,14 +35,27 @@ def load(source: Any) -> Table:
         return _from_pandas(source if source.ndim == 2 else source.to_frame())
     if hasattr(type(source), "with_format"):
         return _from_hugging_face(source)
+    if hasattr(type(source), "collect_schema"):
+        return _from_polars(source.lazy().collect())
     return from_arrow(NAME, pa.table(source.collect() if hasattr(type(source), "collect") else source))
+
+
+def _from_polars(frame: Any) -> Table:
+    check_rows(len(frame))
+    columns = {}
+    for series in frame:
+        try:
+            columns[series.name] = plain(pa.chunked_array(series))
+        except pa.ArrowException:  # Polars has types of its own, such as integers of 128 bits
+            columns[series.name] = column_of(series.to_list())
+    return Table(NAME, columns, np.arange(len(frame)))
 
 
 def _storable(cell: Any) -> Any:
     """A cell that Arrow can hold: a path as text, and an image as the content of a file."""
     if isinstance(cell, os.PathLike):
         return os.fspath(cell)
-    if isinstance(cell, Image.Image):
+    if is_pillow_image(cell):
         content = io.BytesIO()
         cell.save(content, "TIFF")  # which takes every mode, and loses nothing
         return content.getvalue()

@@ -26,14 +26,17 @@ class Table:
     Attributes:
         name: What to call the table in a message.
         columns: L cells for each column name. The cells of a text file are all strings.
-        lines: int[L], each record's line in its file or row in its sheet, or else its number from 0.
+        lines: int[L], where each record is: its first line, its row in a sheet or its place in a JSON list, all from 1,
+            or else its number from 0.
         class_names: For a column of class numbers, as Hugging Face stores them, the name of each number.
+        separator: What stood between the cells, if they are from a CSV or TSV file.
     """
 
     name: str
     columns: dict[str, pa.ChunkedArray]
     lines: np.ndarray
     class_names: dict[str, list[str]] = field(default_factory=dict)
+    separator: str = ""
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -45,9 +48,10 @@ class Table:
         return next((each for each in self.columns if name_key(each) == name_key(name)), None)
 
     def sample(self, name: str, size: int = 200) -> list[Any]:
-        """Up to `size` cells of a column that are not blank, spread over the table."""
+        """Up to `size` cells of a column that are not blank, spread over the table. Lists and objects give none."""
         rows = np.arange(0, len(self), -(-len(self) // size) or 1)
-        return [cell for cell in self.columns[name].take(rows).to_pylist() if cell not in (None, "")]
+        cells = self.columns[name].take(rows) if not pa.types.is_nested(self.columns[name].type) else pa.nulls(0)
+        return [cell for cell in cells.to_pylist() if cell not in (None, "")]
 
     def strings(self, name: str) -> list[str]:
         """A column's cells as text without the spaces around it, and "" for a gap."""
@@ -80,14 +84,19 @@ def cell_text(cell: Any) -> str:
 
 
 def plain(column: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
-    """`column` in one of a few types: every kind of string, and every category, becomes `large_string`."""
+    """`column` in one of a few types: every kind of string, category, date and time becomes `large_string`."""
     if isinstance(column, pa.Array):
         column = pa.chunked_array([column])
     kind = column.type
     if pa.types.is_dictionary(kind):
-        values = pa.chunked_array([plain(each.dictionary).chunk(0).take(each.indices) for each in column.chunks])
-        return plain(values)
-    if pa.types.is_string(kind) or pa.types.is_string_view(kind) or pa.types.is_null(kind):
+        pieces = [plain(each.dictionary).combine_chunks().take(each.indices) for each in column.chunks]
+        return pa.chunked_array(pieces, None if pieces else pa.large_string())
+    if getattr(kind, "extension_name", "") == "pandas.interval":  # as pandas.cut makes them
+        intervals = column.to_pandas()
+        return plain(pa.array(intervals.map(str, na_action="ignore").astype(object), from_pandas=True))
+    is_string = pa.types.is_string(kind) or pa.types.is_string_view(kind)
+    # Python's own times have no nanoseconds, and Arrow refuses to drop them.
+    if is_string or pa.types.is_null(kind) or (pa.types.is_temporal(kind) and not pa.types.is_interval(kind)):
         return column.cast(pa.large_string())
     return column
 
@@ -141,14 +150,14 @@ def _joined(pieces: list[pa.ChunkedArray]) -> pa.ChunkedArray:
 def concatenate(name: str, tables: Sequence[Table]) -> Table:
     """The records of all `tables`. Columns are matched by name, and have gaps where a table lacks them."""
     check_rows(sum(map(len, tables)))
-    joined = Table(name, {}, np.concatenate([np.zeros(0, int), *(table.lines for table in tables)]))
+    lines = np.concatenate([np.zeros(0, int), *(table.lines for table in tables)])
+    joined = Table(name, {}, lines, separator=tables[0].separator if tables else "")
     pieces: dict[str, dict[int, pa.ChunkedArray]] = {}
     for number, table in enumerate(tables):
         earlier = {name_key(column): column for column in pieces if column not in table.columns}
         for column, cells in table.columns.items():
             known_as = column if column in pieces else earlier.get(name_key(column), column)
             pieces.setdefault(known_as, {})[number] = cells
-        joined.class_names.update(table.class_names)
     gaps = [pa.chunked_array([pa.nulls(len(table))]) for table in tables]
     for column, piece_of in pieces.items():
         joined.columns[column] = _joined([piece_of.get(number, gap) for number, gap in enumerate(gaps)])

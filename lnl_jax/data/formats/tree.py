@@ -20,7 +20,7 @@ def _is_clutter(name: str) -> bool:
     return name.startswith(".") or name.lower() in SYSTEM_NAMES
 
 
-def files_under(folder: Path, *, depth: int | None = None) -> Iterator[str]:
+def files_under(folder: Path, *, depth: int | None = None, quiet: bool = False) -> Iterator[str]:
     """The path from `folder`, with forward slashes, of every file under it, in no fixed order.
 
     Hidden files, and those that operating systems leave behind, are passed over.
@@ -29,6 +29,7 @@ def files_under(folder: Path, *, depth: int | None = None) -> Iterator[str]:
     Args:
         folder: Where to start.
         depth: How many folders deep to look. Such a search for something passes over folders that cannot be opened.
+        quiet: Give no warning of the links that are not followed.
     """
     # A link to a folder above would lead to its other children, which are no part of the input.
     entered = {str(parent) for parent in folder.resolve().parents}
@@ -52,5 +53,5 @@ def files_under(folder: Path, *, depth: int | None = None) -> Iterator[str]:
                     yield prefix + entry.name
                 else:
                     (linked if entry.is_symlink() else plain).append(f"{prefix}{entry.name}/")
-    if repeated and depth is None:
+    if repeated and depth is None and not quiet:
         warn(f"links to folders that are read under another name, or lie above the input: {listed(repeated)}")

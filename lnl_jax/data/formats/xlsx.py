@@ -1,8 +1,11 @@
 """Excel workbooks. The table is on the sheet whose header has the most of the wanted columns."""
 
+import re
 import warnings
 import zipfile
-from collections.abc import Iterator, Mapping
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
@@ -11,7 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lnl_jax.data.dataset import listed
-from lnl_jax.data.formats.header import SEARCHED_ROWS, Wanted, column_names, find_header, repeats_header, width
+from lnl_jax.data.formats import header
+from lnl_jax.data.formats.header import SEARCHED_ROWS, Wanted, width
 from lnl_jax.data.formats.table import Table, cell_text, chunks, column_of, concatenate
 from lnl_jax.errors import InputError, require, warn
 
@@ -19,16 +23,29 @@ MAX_UNPACKED_BYTES = 2**30
 
 
 class Place(NamedTuple):
-    """Where the table is: its sheet, the number of its header's row from 1, and the header's cells."""
+    """Where a table is.
+
+    Attributes:
+        sheet: Its sheet, as openpyxl reads it.
+        header_row: The number of its header's row, from 1.
+        header: The header's cells.
+        body: The cells of the first rows under it.
+    """
 
     sheet: Any
     header_row: int
     header: list[str]
+    body: list[list[str]]
+
+    @property
+    def part(self) -> str:
+        """The name of the sheet's XML file in the workbook's archive."""
+        return self.sheet._worksheet_path
 
 
 @contextmanager
-def _workbook(path: Path, *, read_only: bool) -> Iterator[Any]:
-    """The workbook, with each formula replaced by the value that Excel last gave it."""
+def opened(path: Path) -> Iterator[Any]:
+    """The workbook for reading, with each formula replaced by the value that Excel last gave it."""
     import openpyxl
 
     try:
@@ -37,78 +54,73 @@ def _workbook(path: Path, *, read_only: bool) -> Iterator[Any]:
         require(size <= MAX_UNPACKED_BYTES, f"{path} unpacks to over {MAX_UNPACKED_BYTES >> 30} GB, the limit")
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles and extensions that it drops
-            with closing(openpyxl.load_workbook(path, read_only=read_only, data_only=True)) as workbook:
+            with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as workbook:
                 yield workbook
     except InputError:
         raise
-    except (zipfile.BadZipFile, KeyError, SyntaxError, ValueError) as error:
-        raise InputError(f"{path} cannot be read as an xlsx workbook: {error}") from error
+    except (zipfile.BadZipFile, zlib.error, KeyError, SyntaxError, ValueError) as error:
+        advice = "open it in a spreadsheet, and save it as xlsx without a password"
+        raise InputError(f"{path} cannot be read as an xlsx workbook ({error}); {advice}") from error
 
 
-def _find_tables(workbook: Any, wanted: Wanted) -> list[Place]:
+def find_tables(workbook: Any, wanted: Wanted) -> list[Place]:
     """The sheets that could hold the table, visible ones first."""
     ranked = []
     for sheet in workbook.worksheets:
-        if workbook.read_only:
-            sheet.reset_dimensions()  # some programs record a wrong size
+        sheet.reset_dimensions()  # some programs record a wrong size
         rows = [list(map(cell_text, cells)) for cells in islice(sheet.iter_rows(values_only=True), SEARCHED_ROWS)]
         if any(map(width, rows)):
-            row, matches = find_header(rows, wanted)
-            rank = (matches, sheet.sheet_state == "visible")
-            ranked.append((rank, Place(sheet, row + 1, rows[row] + [""] * (max(map(width, rows)) - len(rows[row])))))
+            row, matches = header.find_header(rows, wanted)
+            names = rows[row] + [""] * (max(map(width, rows)) - len(rows[row]))
+            ranked.append(((matches, sheet.sheet_state == "visible"), Place(sheet, row + 1, names, rows[row + 1 :])))
     best = max((rank for rank, _ in ranked), default=None)
     return [place for rank, place in ranked if rank == best]
 
 
-def _records(place: Place) -> Iterator[tuple[int, tuple[Any, ...]]]:
+def _merged_cells(path: Path, place: Place) -> dict[int, list[tuple[int, int]]]:
+    """By their top row, the cells that are merged with those under them: each one's column from 0, and its last row."""
+    from openpyxl.utils import range_boundaries
+
+    with zipfile.ZipFile(path) as archive:  # openpyxl knows of them only if it holds the whole sheet in memory
+        ranges = re.findall(rb"""mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""", archive.read(place.part))
+    merged = defaultdict(list)
+    for left, top, _, bottom in (range_boundaries(each.decode()) for each in ranges):
+        if left <= len(place.header):
+            merged[top].append((left - 1, bottom))
+    return merged
+
+
+def _records(path: Path, place: Place) -> Iterator[tuple[int, list[Any]]]:
+    """Each record's row number and cells. A merged cell counts in every record that it spans."""
+    merged = _merged_cells(path, place)
+    spanning: dict[int, tuple[Any, int]] = {}  # by column: a merged cell's value and last row
     first_row = place.header_row + 1
     rows = place.sheet.iter_rows(min_row=first_row, max_col=len(place.header), values_only=True)
-    for number, cells in enumerate(rows, first_row):
-        texts = list(map(cell_text, cells))
-        if width(texts) and not repeats_header(texts, place.header):
-            yield number, cells
+    for number, own_cells in enumerate(rows, first_row):
+        spanning |= {column: (own_cells[column], last_row) for column, last_row in merged.get(number, ())}
+        texts = list(map(cell_text, own_cells))
+        if not width(texts) or header.repeats_header(texts, place.header):
+            continue
+        cells = list(own_cells)
+        for column, (value, last_row) in spanning.items():
+            if number <= last_row:
+                cells[column] = value
+        yield number, cells
 
 
-def load(path: Path, wanted: Wanted) -> Table:
+def load(path: Path, wanted: Wanted, encoding: str | None) -> Table:
     """The table in the workbook `path`. Cells keep the types that Excel gave them."""
-    with _workbook(path, read_only=True) as workbook:
-        places = _find_tables(workbook, wanted)
+    with opened(path) as workbook:
+        places = find_tables(workbook, wanted)
         require(places, f"{path} is empty")
-        if len(places) > 1:
-            others = listed(place.sheet.title for place in places[1:])
-            warn(f"{path}: only the sheet {places[0].sheet.title!r} is read, and not {others}")
-        names = column_names(places[0].header)
+        place, *others = places
+        require(not header.is_data(place.header, place.body, wanted), f"{path} {header.no_header(place.header)}")
+        if others:
+            unread = listed(other.sheet.title for other in others)
+            warn(f"{path}: only the sheet {place.sheet.title!r} is read, and not {unread}")
+        names = header.column_names(place.header)
         tables = []
-        for chunk in chunks(_records(places[0])):
-            columns = {name: column_of([cells[place] for _, cells in chunk]) for place, name in enumerate(names)}
+        for chunk in chunks(_records(path, place)):
+            columns = {name: column_of([cells[column] for _, cells in chunk]) for column, name in enumerate(names)}
             tables.append(Table(str(path), columns, np.array([number for number, _ in chunk])))
     return concatenate(str(path), tables)
-
-
-def _remove_rows(sheet: Any, rows: list[int]) -> None:
-    """Remove the sorted `rows`. Each other row moves once, where `delete_rows` would move it once for each of them."""
-    from openpyxl.worksheet.cell_range import CellRange
-
-    last_row = sheet.max_row
-    last_column = sheet.max_column
-    for removed, (row, next_row) in enumerate(zip(rows, [*rows[1:], last_row + 1], strict=True), 1):
-        if next_row > row + 1:
-            block = CellRange(min_col=1, min_row=row + 1, max_col=last_column, max_row=next_row - 1)
-            sheet.move_range(block, rows=-removed)
-    sheet.delete_rows(last_row - len(rows) + 1, len(rows))
-
-
-def rewrite(path: Path, out: Path, wanted: Wanted, edits: Mapping[int, Mapping[str, Any] | None]) -> None:
-    """Copy the workbook to `out` with the `edits`, which are by row number. Formulas become their values."""
-    with _workbook(path, read_only=False) as workbook:
-        sheet, _, header = _find_tables(workbook, wanted)[0]
-        names = column_names(header)
-        for row, edit in edits.items():
-            for name, value in (edit or {}).items():
-                cell = sheet.cell(row, names.index(name) + 1)
-                cell.value = value
-                if isinstance(value, str):
-                    cell.data_type = "s"  # a class named "=x" is no formula
-        if removed := sorted(row for row, edit in edits.items() if edit is None):
-            _remove_rows(sheet, removed)
-        workbook.save(out)

@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 
 from lnl_jax.data.dataset import Dataset, Kind
 from lnl_jax.encoders.base import Encoded
-from lnl_jax.encoders.copies import pictures, tables, texts
+from lnl_jax.encoders.copies import tables, texts
 from lnl_jax.encoders.copies.neighbours import near_pairs
 
 NO_PAIRS = np.empty((0, 2), int)
@@ -41,6 +41,8 @@ def _near_copies(data: Dataset, encoded: Encoded, rows: np.ndarray) -> np.ndarra
     if data.kind is Kind.TEXT and data.texts is not None:
         return texts.copies_among(near_pairs(encoded.embeddings, rows), data.texts, rows)
     if data.pictures is not None:
+        from lnl_jax.encoders.copies import pictures
+
         return pictures.copies_among(near_pairs(encoded.embeddings, rows), data.pictures, encoded.looks)
     return NO_PAIRS  # of bare vectors, nothing tells a near copy from a look-alike
 

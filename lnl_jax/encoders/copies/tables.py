@@ -4,20 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lnl_jax.encoders.columns import category_of
+from lnl_jax.data.grouping import codes_of
 
 # Equal rows count as copies only if chance would give a row fewer twins than this.
 MOST_TWINS_BY_CHANCE = 0.05
-
-
-def _codes(cells: np.ndarray) -> np.ndarray:
-    """A number from 0 for each cell, the same for equal cells and for all gaps."""
-    if cells.dtype.kind == "f":
-        return np.unique(cells, return_inverse=True, equal_nan=True)[1]
-    texts = cells.tolist()
-    code_of_category: dict[str, int] = {}
-    code_of_text = {text: code_of_category.setdefault(category_of(text), len(code_of_category)) for text in set(texts)}
-    return np.fromiter(map(code_of_text.__getitem__, texts), np.int64, len(texts))
 
 
 def equal_pairs(columns: Sequence[np.ndarray]) -> np.ndarray:
@@ -32,7 +22,7 @@ def equal_pairs(columns: Sequence[np.ndarray]) -> np.ndarray:
     codes = []
     group = np.zeros(count, np.int64)
     for cells in columns:
-        codes.append(_codes(cells).astype(np.int32))
+        codes.append(codes_of(cells).astype(np.int32))
         _, first, group = np.unique(group * count + codes[-1], return_index=True, return_inverse=True)
         if len(first) == count:
             return np.empty((0, 2), int)

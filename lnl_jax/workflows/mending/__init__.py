@@ -1,15 +1,40 @@
-"""Writers of a mended copy, one for each form of input. None of them touches the original."""
+"""Writers of a mended copy, one for each form of input.
 
-import shutil
+All follow one rule: the copy differs from the input only by the `Step`s that they return. None touches the original.
+"""
+
 from collections.abc import Mapping
-from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 NewLabels = Mapping[int, str]
-"""By row number, the label that a row gets in the copy, or "" if it is left out. Other rows stay as they are."""
+"""By row number, the label that a row gets in the copy, or "" if it has no class. Other rows stay as they are."""
+
+Edits = Mapping[int, Mapping[str, Any] | None]
+"""By a record's entry in `Table.lines`: its new cells by column name, or None to leave the record out."""
+
+Action = Literal["relabel", "remove", "clear", "move companion", "remove companion"]
 
 
-def copy_file(source: Path, target: Path) -> None:
-    """Copy a file's content and times. A link becomes a file of its own, so the copy stands alone."""
-    if source.is_file():
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(source, target)
+class Step(NamedTuple):
+    """One difference between the input and the copy.
+
+    Attributes:
+        row: The row that it is about.
+        action: What was done. To "clear" is to blank a label, where the format allows nothing better.
+        file: The file that holds the row, or that was moved or left out, as a path from the input's folder.
+        line: Where the row is in that file, as `Table.lines` has it.
+        new_path: Where the file lies in the copy, if it has moved.
+    """
+
+    row: int
+    action: Action
+    file: str
+    line: int | None = None
+    new_path: str = ""
+
+
+class Written(NamedTuple):
+    """What was written: the steps from the input to the copy, and any files of consensus, as paths from its folder."""
+
+    steps: list[Step]
+    consensus: list[str]

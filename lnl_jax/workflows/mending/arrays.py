@@ -1,5 +1,6 @@
 """A mended copy of an npz: the same arrays, with new labels and without the rows of no class."""
 
+import shutil
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from lnl_jax.data import labels
 from lnl_jax.data.dataset import Dataset, LabelType
 from lnl_jax.data.formats import npz
-from lnl_jax.workflows.mending import NewLabels
+from lnl_jax.workflows.mending import NewLabels, Step
 
 NOT_BY_ROW = ("class_names", "name_embeddings")
 
@@ -36,12 +37,16 @@ def _mended_labels(data: Dataset, arrays: npz.Arrays, new_labels: NewLabels) -> 
     values = given.ravel().tolist()
     for row, value in zip(changed, _stored_values(list(changed.values()), arrays, given), strict=True):
         values[row] = value
-    return np.array(values, None if given.dtype.kind in "SU" else given.dtype).reshape(given.shape)
+    dtype = np.promote_types(given.dtype, np.array(values).dtype) if given.dtype.kind in "SU" else given.dtype
+    return np.array(values, dtype).reshape(given.shape)
 
 
-def write(data: Dataset, new_labels: NewLabels, out: Path) -> None:
+def write(data: Dataset, new_labels: NewLabels, out: Path) -> list[Step]:
     """Copy the npz of `data` to the file `out`."""
     source = data.origins[0]
+    if not new_labels:
+        shutil.copyfile(source, out)
+        return []
     spelling = {name.lower(): name for name in npz.array_names(source)}
     arrays = npz.read_arrays(source, spelling)
     arrays["labels"] = _mended_labels(data, arrays, new_labels)
@@ -56,3 +61,4 @@ def write(data: Dataset, new_labels: NewLabels, out: Path) -> None:
         is_compressed = any(each.compress_type != zipfile.ZIP_STORED for each in archive.infolist())
     with out.open("wb") as file:
         (np.savez_compressed if is_compressed else np.savez)(file, **mended)
+    return [Step(row, "relabel" if label else "remove", source.name, row) for row, label in new_labels.items()]

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +17,22 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from lnl_jax import encoders
-from lnl_jax.data.dataset import ColumnType, Kind, LabelType
+from lnl_jax.data.dataset import Kind, LabelType, Spelling
 from lnl_jax.data.options import Form
 from lnl_jax.encoders.pictures import PictureEncoder
 from lnl_jax.errors import InputError, require
 from lnl_jax.runtime import files
 from lnl_jax.workflows.model import Finetuned, Head, Model
 from lnl_jax.workflows.stored import scorer
-from lnl_jax.workflows.stored.schema import FORMAT, Description, StoredFinetuned, StoredHead, Tensors, up_to_date
+from lnl_jax.workflows.stored.schema import (
+    FORMAT,
+    Description,
+    StoredColumn,
+    StoredFinetuned,
+    StoredHead,
+    Tensors,
+    up_to_date,
+)
 
 DESCRIPTION = "model.json"
 WEIGHTS = "weights.safetensors"
@@ -59,7 +68,7 @@ def write_model(model: Model, folder: Path) -> None:
         class_names=model.class_names,
         label_type=model.label_type.value,
         method=model.method,
-        columns=[(name, kind.value) for name, kind in model.form.columns.items()],
+        columns=[StoredColumn(name=name, **asdict(spelling)) for name, spelling in model.form.columns.items()],
         encoder=encoder.settings,
         network=(
             StoredHead(width=network.width, depth=network.depth)
@@ -85,11 +94,12 @@ def _model(description: Description, tensors: Tensors, folder: Path) -> Model:
     nets = traverse_util.unflatten_dict(tensors, sep="/")["nets"]
     scorer_tensors = {name.removeprefix("scorer/"): value for name, value in tensors.items()}
     network = description.network
+    spellings = {column.name: Spelling(**column.model_dump(exclude={"name"})) for column in description.columns}
     return Model(
         class_names=description.class_names,
         label_type=LabelType(description.label_type),
         method=description.method,
-        form=Form(Kind(description.encoder["kind"]), {name: ColumnType(kind) for name, kind in description.columns}),
+        form=Form(Kind(description.encoder["kind"]), spellings),
         encoder=encoders.restore(description.encoder, folder / BACKBONE),
         network=Head(network.width, network.depth) if isinstance(network, StoredHead) else Finetuned(network.crop),
         nets=[nets[str(number)] for number in range(len(nets))],

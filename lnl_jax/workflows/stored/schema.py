@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, field_validator
 
-FORMAT = 3
+FORMAT = 4
 
 Tensors = dict[str, np.ndarray]
 """The content of `weights.safetensors`: "nets/NUMBER/..." for each net's Flax variables, and "scorer/..."."""
@@ -34,6 +34,17 @@ class StoredFinetuned(_Record):
     crop: Annotated[float, Field(gt=0, le=1)]
 
 
+class StoredColumn(_Record):
+    """A column that held the training table's content, and how it was written. `dataset.Spelling` explains each."""
+
+    name: str
+    holds: Literal["text", "numbers", "dates"]
+    decimal: Literal[".", ","] = "."
+    marks: str = ""
+    units: tuple[str, ...] = ()
+    date_order: Literal["day-first", "month-first"] | None = None
+
+
 class Description(_Record):
     """The content of `model.json`, but for its `format` and its `checksum`.
 
@@ -41,7 +52,7 @@ class Description(_Record):
         class_names: The name of each class number.
         label_type: The type in which labels are handed back.
         method: The method that trained the nets.
-        columns: Each column that held the training table's content, in order, with its type.
+        columns: The columns that the model reads, in order.
         encoder: The encoder's own settings. Its files are in the folder `backbone`.
         network: What the nets are.
         files: The SHA-256 of each of the model's other files. Earlier formats recorded none.
@@ -50,7 +61,7 @@ class Description(_Record):
     class_names: Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_length=2)]
     label_type: Literal["text", "integer", "float", "boolean"]
     method: str
-    columns: list[tuple[str, Literal["number", "text"]]]
+    columns: list[StoredColumn]
     encoder: dict[str, Any]
     network: Annotated[StoredHead | StoredFinetuned, Field(discriminator="kind")]
     files: dict[str, str]
@@ -86,7 +97,21 @@ def _from_2(content: dict[str, Any], tensors: Tensors) -> tuple[dict[str, Any], 
     return kept | added, tensors | {"scorer/novelty/is_lifted": np.array(False)}
 
 
-MIGRATIONS: dict[int, Callable[[dict[str, Any], Tensors], tuple[dict[str, Any], Tensors]]] = {1: _from_1, 2: _from_2}
+def _from_3(content: dict[str, Any], tensors: Tensors) -> tuple[dict[str, Any], Tensors]:
+    """Format 4 says how each column was written. Until then any number could have any of a few units, and it was the
+    encoder that read dates, and numbers with leading zeros."""
+    encoder = dict(content["encoder"])
+    holds = {name: {"number": "numbers", "text": "text"}[kind] for name, kind in content["columns"]}
+    if "columns" in encoder:
+        numeric = [column for column in encoder["columns"] if column["holds"] != "categories"]
+        holds |= {column["name"]: column["holds"] for column in numeric}
+        encoder["columns"] = [each | {"holds": "numbers"} if each in numeric else each for each in encoder["columns"]]
+    columns = [{"name": name, "holds": kind, "units": list("%$€£¥₹")} for name, kind in holds.items()]
+    return content | {"columns": columns, "encoder": encoder}, tensors
+
+
+Migration = Callable[[dict[str, Any], Tensors], tuple[dict[str, Any], Tensors]]
+MIGRATIONS: dict[int, Migration] = {1: _from_1, 2: _from_2, 3: _from_3}
 """For each earlier format, the step to the next."""
 
 
