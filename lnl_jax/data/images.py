@@ -15,7 +15,7 @@ from typing import BinaryIO, TypeVar
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageFile, ImageOps, UnidentifiedImageError
 
-from lnl_jax.data.pictures import Framing, Picture
+from lnl_jax.data.pictures import Framing, Picture, Unreadable
 from lnl_jax.errors import InputError
 
 # Left out on purpose: EPS, whose decoder runs the file as a program.
@@ -47,10 +47,6 @@ warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlu
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-
-class Unreadable(OSError):
-    """One file cannot be decoded. The message is the reason."""
 
 
 @cache

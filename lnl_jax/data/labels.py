@@ -26,7 +26,8 @@ JOINS_LABELS = ("|", ";", ",", "#", "+", "&", "/", "\n", "\t", " and ")
 JOINS_WORDS = (" ", "_", "-")
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?")
-_INVISIBLE = re.compile("[\u200b\u2060\ufeff]")
+# Invisible characters go, and the full-width letters and digits of East Asian keyboards become plain ones.
+_PLAIN_LETTERS = dict.fromkeys(map(ord, "\0\u200b\u2060\ufeff")) | {0xFEE0 + code: code for code in range(33, 127)}
 
 
 def spelling_key(label: str) -> str:
@@ -36,7 +37,7 @@ def spelling_key(label: str) -> str:
         >>> spelling_key("ice\\u00a0cream "), spelling_key("1.0"), spelling_key("007")
         ('ice cream', '1', '007')
     """
-    plain = " ".join(_INVISIBLE.sub("", canonical(label)).split())
+    plain = " ".join(canonical(label).translate(_PLAIN_LETTERS).split())
     whole_number = re.fullmatch(r"(-?\d+)[.,]0+", plain)
     return whole_number[1] if whole_number else plain
 
@@ -117,6 +118,8 @@ def _joined_by(separator: str, names: Collection[str]) -> list[str]:
         return []
     orders = Counter(tuple(sorted(parts)) for parts in parts_of.values())
     enough_parts = any if separator in "|;" else all
+    if separator in "_-":  # "sit_to_stand" and "stand_to_sit" are two classes
+        orders.clear()
     return [
         name
         for name, parts in parts_of.items()
@@ -174,6 +177,14 @@ def _one_spelling(counts: Counter[str], label_case: str | None) -> dict[str, str
     return spelling
 
 
+def _without_full_stops(counts: Counter[str], kept: Collection[str]) -> dict[str, str]:
+    """For each label that is another with a full stop at its end, that other one."""
+    stopped = [label for label in counts if label.endswith(".") and label[:-1] in counts and label not in (".", *kept)]
+    if stopped:
+        warn(f"the labels {listed(stopped)} count as {listed(label[:-1] for label in stopped)}, without the full stop")
+    return {label: label[:-1] for label in stopped}
+
+
 def one_spelling(labels: Sequence[str], columns: Columns) -> list[str]:
     """`labels` with one spelling for each class. Differences in letter case need the user's word."""
     spelling = _one_spelling(Counter(labels), columns.label_case)
@@ -195,6 +206,7 @@ def tidy(labels: Sequence[str], columns: Columns) -> list[str]:
             f"if that is a real class, give --keep-labels={spelling_key(marks[0])!r}"
         )
     spelling = _one_spelling(counts, columns.label_case)
+    spelling |= {label: spelling[other] for label, other in _without_full_stops(counts, columns.keep_labels).items()}
     per_class: Counter[str] = Counter()
     for label, count in counts.items():
         per_class[spelling[label]] += count

@@ -18,6 +18,10 @@ class Framing(StrEnum):
     """The largest central square, and no automatic levels. Models of formats 1 and 2 were trained so."""
 
 
+class Unreadable(OSError):
+    """One file cannot be decoded. The message is the reason."""
+
+
 def is_pillow_image(value: Any) -> bool:
     """`value` is an image of Pillow."""
     return hasattr(value, "getbands")

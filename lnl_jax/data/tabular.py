@@ -305,7 +305,7 @@ def _with_ids(data: Dataset, keys: list[str] | None, request: Request) -> Datase
     if keys is None:
         return data
     # Ids that merely count the rows would name other rows once the table is sorted or cut.
-    only_count = keys in (list(map(str, range(len(keys)))), list(map(str, range(1, len(keys) + 1))))
+    only_count = keys[0] in ("0", "1") and all(key == str(number) for number, key in enumerate(keys, int(keys[0])))
     if data.splits and len(set(keys)) < len(keys):  # each split counts its own rows
         only_count = True
         keys = [key and f"{split}/{key}" for split, key in zip(data.splits, keys, strict=True)]

@@ -1,4 +1,4 @@
-"""Images to embeddings, through a frozen backbone."""
+"""Images to embeddings, through a frozen backbone. The decoders of images are imported only once there are some."""
 
 import functools
 import hashlib
@@ -11,10 +11,11 @@ import flax.linen as nn
 import numpy as np
 from jax import Array
 
-from lnl_jax.data import batches, images
+from lnl_jax.data import batches
 from lnl_jax.data.dataset import Dataset, Kind
-from lnl_jax.data.images import Framing, Picture, Unreadable
-from lnl_jax.encoders import cache, frozen, looks
+from lnl_jax.data.pictures import Framing, Picture, Unreadable
+from lnl_jax.data.source import Inputs
+from lnl_jax.encoders import cache, frozen
 from lnl_jax.encoders.base import Encoded, StoredEncoder, require_files, wrong_kind
 from lnl_jax.encoders.names import embed_names
 from lnl_jax.errors import require
@@ -71,8 +72,10 @@ class PictureEncoder:
         settings = {"kind": Kind.IMAGES.value, "image_size": self.image_size, "framing": self.framing.value}
         return StoredEncoder(settings, {name: self.folder / name for name in FILES})
 
-    def squares(self, pictures: Sequence[Picture]) -> images.Squares:
+    def squares(self, pictures: Sequence[Picture]) -> Inputs:
         """`pictures` as this encoder's backbone sees them, which is what a fine-tuned network must read."""
+        from lnl_jax.data import images
+
         return images.Squares(pictures, self.image_size, self.framing)
 
     def encode(self, data: Dataset, *, quiet: bool) -> Encoded:
@@ -83,6 +86,9 @@ class PictureEncoder:
 
     def embed(self, pictures: Sequence[Picture], *, class_names: Iterable[str] = (), quiet: bool = False) -> Encoded:
         """The embeddings of `pictures`, NaN for an unreadable one, and of `class_names` if the backbone reads text."""
+        from lnl_jax.data import images
+        from lnl_jax.encoders import looks
+
         backbone = weights.architecture(self.folder)
         precision = precision_for(backbone)
         network_name = cache.files_name(self.folder / name for name in FILES)
@@ -123,6 +129,9 @@ class PictureEncoder:
         quiet: bool,
     ) -> dict[int, str]:
         """Embed the pictures that the cache lacks. Returns why some cannot be read, by row."""
+        from lnl_jax.data import images
+        from lnl_jax.encoders import looks
+
         missing = store.missing(keys)
         if not missing:
             return {}

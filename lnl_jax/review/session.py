@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any
 from urllib.request import url2pathname
 
-from lnl_jax.data import images
 from lnl_jax.data.dataset import Dataset
 from lnl_jax.data.identity import picture_digest
-from lnl_jax.data.images import Picture
+from lnl_jax.data.pictures import Picture, Unreadable
 from lnl_jax.errors import InputError, require
-from lnl_jax.review import pictures, report
+from lnl_jax.review import report
 from lnl_jax.review.store import Signature, Store, signature
 
 ReadInput = Callable[[], Dataset]
@@ -123,11 +122,13 @@ class Session:
             with self._reading:
                 picture = self._pictures_in_input().get(content["id"][row])
         if picture is None or picture_digest(picture) != content["digest"][row]:
-            raise images.Unreadable("gone or changed since the audit")
+            raise Unreadable("gone or changed since the audit")
         return picture
 
     def picture(self, stamp: str, row: int, *, full_size: bool) -> tuple[bytes, str] | None:
         """A row's picture and its media type, or None. The page's own thumbnail stands in for a file that has gone."""
+        from lnl_jax.review import pictures  # only now, since it loads the decoders of images
+
         content, thumbnails = self.page
         if stamp != content["stamp"] or row >= len(content.get("links", ())):
             return None
@@ -139,5 +140,5 @@ class Session:
             if full_size:
                 return pictures.full_size(original), "image/jpeg"
             return pictures.thumbnail(original), "image/webp"
-        except images.Unreadable:
+        except Unreadable:
             return stored

@@ -117,7 +117,7 @@ def of_mending(mended: "Mended") -> list[str]:
     if mended.consensus_paths:
         lines = [
             f"wrote {mended.path}, which keeps every answer as it was given",
-            f"wrote {', '.join(map(str, mended.consensus_paths))}, with one label for each item, to train on: {done}",
+            f"wrote {', '.join(map(str, mended.consensus_paths))}, with one label for each item: {done}",
         ]
     if mended.held_out_spared:
         lines.append(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lnl_jax.data import images, labels
+from lnl_jax.data import labels
 from lnl_jax.data.dataset import Dataset, Kind, LabelType
 from lnl_jax.data.options import Form
 from lnl_jax.errors import require
@@ -26,6 +26,8 @@ def _readable_inputs(run: FinishedRun, data: Dataset, rows: range) -> dict[int, 
         require(data.embeddings is not None, f"this run takes embeddings, but the input has {data.kind}")
         assert data.embeddings is not None
         return {row: data.embeddings[row] for row in usable if np.isfinite(data.embeddings[row]).all()}
+
+    from lnl_jax.data import images
 
     require(data.pictures is not None, f"this run takes images, but the input has {data.kind}")
     assert run.input_shape is not None

@@ -69,7 +69,7 @@ def splits(training, test):
 
 @pytest.mark.parametrize(
     ("training", "test"),
-    [(["<=40K", ">40K"], ["<=40K.", ">40K."]), (["red fox", "owl"], ["Red_Fox", "owl"]), (["a", "b"], ["'a'", "'b'"])],
+    [(["<=40K", ">40K"], ["<= 40K", "> 40k"]), (["red fox", "owl"], ["Red_Fox", "owl"]), (["a", "b"], ["'a'", "'b'"])],
 )
 def test_a_split_that_punctuates_its_classes_otherwise_has_the_same_classes(tmp_path, training, test):
     table = splits(training, test)
@@ -77,6 +77,13 @@ def test_a_split_that_punctuates_its_classes_otherwise_has_the_same_classes(tmp_
     for source in (table, arrays):
         with pytest.warns(DataWarning, match="'test' spells classes in its own way"):
             assert readers.read(source).labels == training * 2
+
+
+def test_a_full_stop_or_wide_letters_make_no_other_class():
+    labels = ["<=40K", ">40K", "<=40K.", ">40K.", "＞４０Ｋ", "etc."]
+    with pytest.warns(DataWarning, match="'<=40K.', '>40K.' count as '<=40K', '>40K'"):
+        data = readers.read({"x": range(6), "label": labels})
+    assert data.labels == ["<=40K", ">40K", "<=40K", ">40K", ">40K", "etc."]
 
 
 @pytest.mark.parametrize(
@@ -143,7 +150,7 @@ def test_several_labels_in_a_cell_are_refused_unless_they_are_a_class(joined):
 def test_words_that_may_be_joined_labels_get_a_warning_and_real_classes_none():
     with pytest.warns(DataWarning, match="several labels joined.*'orange juice'"):
         readers.read({"text": list("xyz"), "label": ["orange", "juice", "orange juice"]})
-    for labels in (["C", "C++", "C#"], ["1", "1,5", "5"], ["spam", "non-spam", "R&D"]):
+    for labels in (["C", "C++", "C#"], ["1", "1,5", "5"], ["spam", "non-spam", "R&D"], ["en-fr", "fr-en", "x"]):
         assert read_quietly({"text": list("xyz"), "label": labels}).labels == labels
 
 

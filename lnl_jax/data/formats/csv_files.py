@@ -53,14 +53,14 @@ def load(path: Path, wanted: Wanted, encoding: str | None) -> Table:
     dialect = delimited.dialect_of(path, wanted, text.announced_codec(path, encoding))
     names = column_names(dialect.header)
     pieces: list[list[pa.Array]] = [[] for _ in names]
-    lines: list[int] = []
+    lines = [np.zeros(0, int)]
     for chunk in chunks(delimited.records(path, dialect)):
         chunk_lines, records = zip(*chunk, strict=True)
-        lines += chunk_lines
+        lines.append(np.array(chunk_lines))
         for piece, cells in zip(pieces, zip(*records, strict=True), strict=True):
             piece.append(pa.array(cells, pa.large_string()))
     columns = {name: pa.chunked_array(piece, pa.large_string()) for name, piece in zip(names, pieces, strict=True)}
-    table = Table(str(path), columns, np.array(lines), separator=dialect.separator)
+    table = Table(str(path), columns, np.concatenate(lines), separator=dialect.separator)
     if len(table) > 1:
         _refuse_stray_quotes(table)
     return table

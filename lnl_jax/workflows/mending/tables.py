@@ -177,7 +177,7 @@ def _write_tables(
     """
     files = _files(data)
     cells = _LabelCells(files)
-    has_answers = _has_answers(files)
+    has_answers = data.annotations is not None and _has_answers(files)
     written = Written([], [])
     for file, name in zip(files, names, strict=True):
         written.steps.extend(_write_mended(file, out / name, request, {} if has_answers else new_labels, cells))
