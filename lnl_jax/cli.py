@@ -123,7 +123,12 @@ def _add_reading(command: argparse.ArgumentParser, *, labelled: bool) -> None:
     add("--decimal", choices=["point", "comma"], help="the mark before a number's fraction, if the cells do not tell")
     add("--dates", choices=["day-first", "month-first"], help="how to read 01/06/2021, if the cells do not tell")
     if labelled:
-        add("--keep-columns", metavar="NAME", help="features to use, although they restate the label", **several)
+        add("--keep-columns", metavar="NAME", help="columns to use as features in any case", **several)
+        add(
+            "--group-column",
+            metavar="NAME",
+            help="rows that share its value, as of one patient, never judge each other",
+        )
         add("--label-column", metavar="NAME", help="the column of labels")
         add("--split-column", metavar="NAME", help="the column that says train, validation or test")
         add("--annotator-column", metavar="NAME", help="who answered, in a table with a row for each answer")

@@ -26,7 +26,7 @@ MAX_FEATURES = 8_192
 
 
 class Kind(StrEnum):
-    """What a row is judged by."""
+    """What a row's main part is."""
 
     IMAGES = "images"
     EMBEDDINGS = "embeddings"
@@ -76,6 +76,9 @@ class Layout:
         split: The column that names each row's split.
         annotator: The column that names who answered.
         id: The column that names each row.
+        group: The column that names the rows which must not judge each other.
+        captions: The columns of text beside images.
+        details: The columns of features beside any other `content`.
         unread: All other columns.
         restating: Those of them that restate the label.
     """
@@ -86,6 +89,9 @@ class Layout:
     split: str | None = None
     annotator: str | None = None
     id: str | None = None
+    group: str | None = None
+    captions: tuple[str, ...] = ()
+    details: tuple[str, ...] = ()
     unread: tuple[str, ...] = ()
     restating: tuple[str, ...] = ()
 
@@ -93,8 +99,10 @@ class Layout:
         """The columns of each role that has any."""
         content = "features" if self.kind is Kind.TABLE else self.kind.value
         singles = {"labels": self.label, "splits": self.split, "annotators": self.annotator, "ids": self.id}
-        roles = {content: list(self.content)} | {role: [name] for role, name in singles.items() if name is not None}
-        return roles | ({"not read": list(self.unread)} if self.unread else {})
+        singles["groups"] = self.group
+        roles = {"text": list(self.captions), "features": list(self.details), content: list(self.content)}
+        roles = {content: roles[content]} | roles | {role: [name] for role, name in singles.items() if name is not None}
+        return {role: names for role, names in (roles | {"not read": list(self.unread)}).items() if names}
 
 
 @dataclass(frozen=True)
@@ -142,21 +150,22 @@ class Annotations:
 
 @dataclass(frozen=True)
 class Dataset:
-    """N rows, in the order of the input. `kind` says which of the four kinds of content is judged.
+    """N rows, in the order of the input. Images may have texts beside them, and any rows may have features.
 
     Attributes:
-        kind: What the rows are judged by.
+        kind: What the rows' main part is. That is what they are known by.
         ids: The name of each row in every output.
         labels: Each row's class name, or "" for a row without one.
         pictures: The content of `Kind.IMAGES`. Embeddings may have them too, to be shown in the report.
         embeddings: float32[N, D], the content of `Kind.EMBEDDINGS`.
-        texts: The content of `Kind.TEXT`.
-        features: The content of `Kind.TABLE`, by column name. A column of numbers, or of dates as seconds, is
-            float64[N] with NaN in its gaps. Any other is an array of N Python strings with "" in its gaps.
+        texts: The content of `Kind.TEXT`, or the texts beside images.
+        features: The content of `Kind.TABLE`, or the columns beside other content, by name. A column of numbers, or
+            of dates as seconds, is float64[N] with NaN in its gaps. Any other is N Python strings with "" in its gaps.
         spellings: How each column of `features` is written.
         cells: What a row of `Kind.TABLE` is known by, if not by `features`: these have the dates and the amounts as
             they were typed, and the columns that restate the label. See `identity`.
         splits: Each row's split as the user named it, such as "train" or "val", or None if the input has no splits.
+        groups: A name that rows share if they must not judge each other, or "".
         test: The `test_` arrays of an npz. They score a model, and are not audited.
         origins: The files or folder that the rows were read from.
         archive: The input that holds the rows at `archive_rows`, if they are not a file each.
@@ -181,6 +190,7 @@ class Dataset:
     spellings: dict[str, Spelling] = field(default_factory=dict)
     cells: dict[str, np.ndarray] | None = None
     splits: list[str] | None = None
+    groups: list[str] | None = None
     test: "Dataset | None" = None
     origins: tuple[Path, ...] = ()
     archive: Path | None = None
@@ -213,6 +223,15 @@ class Dataset:
         """Every row is an image in a file of its own."""
         return self.pictures is not None and all(isinstance(picture, str) for picture in self.pictures)
 
+    @property
+    def main_part(self) -> "Dataset":
+        """These rows without the texts and the features that stand beside their main part."""
+        if self.kind is Kind.TABLE or not (self.features or (self.texts and self.kind is not Kind.TEXT)):
+            return self
+        layout = self.layout and replace(self.layout, captions=(), details=())
+        texts = self.texts if self.kind is Kind.TEXT else None
+        return replace(self, texts=texts, features=None, spellings={}, cells=None, layout=layout)
+
     def in_role(self, *roles: Role) -> np.ndarray:
         """bool[N]: the row's split has one of these roles. Without splits, every row is for training."""
         if self.splits is None:
@@ -240,6 +259,7 @@ class Dataset:
         return replace(
             self,
             **{name: taken(getattr(self, name)) for name in columns},
+            groups=taken(self.groups),
             archive_rows=taken(self.archive_rows) if self.archive else (),
             problems={place: self.problems[row] for place, row in enumerate(numbers) if row in self.problems},
             annotations=self.annotations.take(rows, len(self)) if self.annotations else None,

@@ -6,16 +6,16 @@ separator. If none does, the table is refused.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeVar, get_args
+from typing import Any, NamedTuple, TypeVar, get_args
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lnl_jax.data import dates, numbers
-from lnl_jax.data.dataset import Dataset, DateOrder, Spelling, canonical, listed
+from lnl_jax.data.dataset import Dataset, DateOrder, Kind, Spelling, canonical, listed
 from lnl_jax.data.formats.table import Table, as_text
 from lnl_jax.data.labels import MISSING_MARKS
 from lnl_jax.data.numbers import COMMA, OTHER_MARK, POINT, SYMBOLS, Numerals
@@ -247,3 +247,20 @@ def with_features(data: Dataset, features: Mapping[str, Feature]) -> Dataset:
         spellings={name: each.spelling for name, each in features.items()},
         cells={name: each.cells for name, each in features.items()},
     )
+
+
+def without_features(data: Dataset, names: Collection[str], *, known_by: bool) -> Dataset:
+    """`data` without the features `names`. Its rows may still be `known_by` them, in their digests."""
+    if not names:
+        return data
+    assert data.layout and data.features and data.cells
+
+    def others(columns: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: each for name, each in columns.items() if name not in names}
+
+    features = others(data.features)
+    layout = replace(data.layout, unread=(*data.layout.unread, *names))
+    is_main_part = data.kind is Kind.TABLE
+    layout = replace(layout, content=tuple(features)) if is_main_part else replace(layout, details=tuple(features))
+    cells = data.cells if known_by else others(data.cells)
+    return replace(data, features=features or None, spellings=others(data.spellings), cells=cells, layout=layout)

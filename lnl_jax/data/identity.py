@@ -98,7 +98,7 @@ def row_digests(data: "Dataset") -> list[str]:
         return [picture_digest(picture) for picture in data.pictures]
     if data.texts is not None:
         return [_of_text(text) for text in data.texts]
-    if data.features is not None:
+    if data.features is not None and data.embeddings is None:
         return _of_features(data.cells or data.features, len(data))
     assert data.embeddings is not None
     return _of_vectors(data.embeddings)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from lnl_jax.data import votes
-from lnl_jax.data.dataset import Dataset, listed
+from lnl_jax.data.dataset import Dataset, Kind, listed
 from lnl_jax.data.grouping import codes_of, refined
 from lnl_jax.errors import require, warn
 
@@ -32,7 +32,7 @@ def _are_items(groups: np.ndarray, people: np.ndarray) -> bool:
     return by_chance >= LEAST_EVIDENCE and _pairs(refined(groups, people)) <= FEW * by_chance
 
 
-def _steady(columns: Mapping[str, np.ndarray], groups: np.ndarray) -> list[str]:
+def steady(columns: Mapping[str, np.ndarray], groups: np.ndarray) -> list[str]:
     """The columns that are the same within nearly all of the groups that have several records."""
     shared = np.sum(np.bincount(groups) > 1)
     return [name for name, codes in columns.items() if _count(refined(groups, codes)) - _count(groups) <= FEW * shared]
@@ -48,7 +48,7 @@ def _groups_by_cells(columns: Mapping[str, np.ndarray], splits: np.ndarray, peop
             if _count(finer := refined(groups, codes)) <= most_items:
                 groups = finer
                 if _are_items(groups, people):
-                    for name in _steady(columns, groups):
+                    for name in steady(columns, groups):
                         groups = refined(groups, columns[name])
                     return groups
     return None
@@ -62,9 +62,9 @@ def _of_features(data: Dataset, keys: np.ndarray | None, people: np.ndarray) -> 
     is_named = groups is not None and _pairs(refined(groups, people)) < FEW * _pairs(groups)
     if not is_named:
         groups = _groups_by_cells(columns, splits, people)
-    if groups is None or not (steady := _steady(columns, groups)):
+    if groups is None or not (of_items := steady(columns, groups)):
         return None
-    return groups, [name for name in columns if name not in steady]
+    return groups, [name for name in columns if name not in of_items]
 
 
 def find_items(data: Dataset, keys: list[str] | None, annotators: list[str] | None) -> tuple[np.ndarray, list[str]]:
@@ -83,7 +83,8 @@ def find_items(data: Dataset, keys: list[str] | None, annotators: list[str] | No
     if annotators is None and not data.has_paths:
         return own_rows, []
     keys_repeat = keys is not None and len(set(keys)) < len(keys)
-    if data.features and annotators:
+    is_table = data.kind is Kind.TABLE
+    if is_table and annotators:
         found = _of_features(data, codes_of(keys) if keys and keys_repeat else None, codes_of(annotators))
         if found:
             groups, varying = found
@@ -100,7 +101,7 @@ def find_items(data: Dataset, keys: list[str] | None, annotators: list[str] | No
         if len(data) < RECORDS_OF_A_CROWD * _count(rows):
             return own_rows, []
         warn("most images are listed several times, so their labels count as the answers of several people")
-    elif data.features and _count(rows) == len(data):
+    elif is_table and _count(rows) == len(data):
         warn("no item seems to have more than one answer; if some do, name the column of their ids with --id-column")
     return rows, []
 

@@ -38,6 +38,10 @@ IDS = (
     *("id", "uid", "uuid", "itemid", "rowid", "sampleid", "exampleid", "taskid", "row", "index", "idx", "#"),
     *("indexlevel0", "unnamed:0"),
 )
+BOOKKEEPING = (
+    *("answer", "accept", "score", "confidence", "prediction", "predicted", "pred", "note", "notes", "explanation"),
+    *("annotationid", "createdat", "updatedat", "leadtime", "timestamp", "fold", "url", "digest", "auditid"),
+)
 BOXES = ("bbox", "bboxes", "boxes", "xmin", "objects")
 MOST_SPLITS = 20
 # Cells of this many characters on average are prose, whatever their column is called.
@@ -185,20 +189,15 @@ def _bare_image_names(chooser: _Chooser, root: Path | None) -> str | None:
     return None
 
 
-def _text(chooser: _Chooser) -> str | None:
-    """The column of text, if that is what the table is about."""
+def _texts(chooser: _Chooser) -> list[str]:
+    """The columns of text, if that is what the table is about."""
     if plainly_named := [name for name in chooser.called(TEXTS[:2]) if is_text(chooser.table.columns[name])]:
-        return chooser.take_only(plainly_named, "text", "--text-column")
+        return [str(chooser.take_only(plainly_named, "text", "--text-column"))]
     others = [name for name in chooser.free if name_key(name) not in (*IDS, *LABELS, *PATHS)]
     others = [name for name in others if chooser.holds_features(name)]
     if len(others) == 1 and (chooser.holds_text(others[0]) or others[0] in chooser.called(TEXTS)):
-        return chooser.take(others[0])
-    if prose := [name for name in others if chooser.holds_prose(name)]:
-        raise chooser.refusal(
-            f"has text in {listed(prose)} beside other columns. To judge the text, give --text-column {prose[0]!r}; "
-            f"to judge the other columns as features, give --ignore-columns {' '.join(map(repr, prose))}"
-        )
-    return None
+        return [chooser.take(others[0])]
+    return [chooser.take(name) for name in others if chooser.holds_prose(name)]
 
 
 def is_named_like(name: str, label: str) -> bool:
@@ -227,11 +226,29 @@ def _content(chooser: _Chooser, root: Path | None) -> tuple[Kind, list[str]]:
         (Kind.IMAGES, _images),
         (Kind.EMBEDDINGS, _vectors),
         (Kind.IMAGES, lambda chooser: None if chooser.called(TEXTS[:2]) else _bare_image_names(chooser, root)),
-        (Kind.TEXT, _text),
     ):
         if name := find(chooser):
             return kind, [name]
+    if names := _texts(chooser):
+        return Kind.TEXT, names
     return Kind.TABLE, _features(chooser)
+
+
+def _describes_the_row(name: str, label: str | None) -> bool:
+    """The name is not that of an id, a file, another label, or a labelling tool's own record."""
+    key = name_key(name)
+    is_a_label = "label" in key or is_named_like(name, label or "label")
+    return not (is_a_label or name.startswith("_") or key in (*IDS, *PATHS, *IMAGE_IDS, *BOOKKEEPING))
+
+
+def _beside(chooser: _Chooser, kind: Kind, label: str | None) -> tuple[list[str], list[str]]:
+    """The columns of text and of features that count beside content of this `kind`, when nobody has said."""
+    if kind not in (Kind.IMAGES, Kind.TEXT):
+        return [], []
+    names = [name for name in chooser.free if _describes_the_row(name, label) and chooser.holds_features(name)]
+    prose = [name for name in names if chooser.holds_prose(name)]
+    # Prose beside a column called "text" is as likely to be a note on the label as more of the text.
+    return prose if kind is Kind.IMAGES else [], [name for name in names if name not in prose]
 
 
 def _content_like(chooser: _Chooser, form: Form, root: Path | None) -> list[str]:
@@ -266,7 +283,6 @@ def choose_layout(table: Table, request: Request, root: Path | None) -> Layout:
         InputError: If a column is missing, or several would do. The message names the flag that settles it.
     """
     columns, form = request.columns, request.form
-    require(not (columns.path and columns.text), "give either --path-column or --text-column, not both")
     chooser = _Chooser(table)
     visible = list(chooser.free)
     for name in columns.keep:
@@ -274,7 +290,9 @@ def choose_layout(table: Table, request: Request, root: Path | None) -> Layout:
             raise chooser.refusal(f"has no column {name!r}")
     _leave_out(chooser, columns.ignore, must_exist=form is None)
     named = [chooser.take(name) for name in ([columns.path] if columns.path else columns.texts)]
+    captions = [chooser.take(name) for name in columns.texts] if columns.path and form is None else []
     id_column = chooser.take(columns.id) if columns.id else None
+    group = chooser.take(columns.group) if columns.group and form is None else None
 
     # A test set or a set to predict takes the training set's flags, but need not have its annotators or splits.
     label = split = annotator = None
@@ -294,6 +312,19 @@ def choose_layout(table: Table, request: Request, root: Path | None) -> Layout:
     else:
         kind, content = _content(chooser, root)
     chooser.refuse_twins([label, *(content if kind is not Kind.TABLE else ())])
-    id_column = id_column or next(iter(chooser.called(IDS)), None)
-    taken = {*content, label, split, annotator, id_column}
-    return Layout(kind, tuple(content), label, split, annotator, id_column, tuple(n for n in visible if n not in taken))
+
+    details: list[str] = []
+    if form:
+        captions = [found for name in form.captions if (found := table.find(name)) in chooser.free and found]
+        details = [found for name in form.details if (found := table.find(name)) in chooser.free and found]
+    elif kind is not Kind.TABLE:
+        if not named:
+            captions, details = _beside(chooser, kind, label)
+        kept = [name for name in chooser.called(list(map(name_key, columns.keep))) if name not in captions]
+        details = list(dict.fromkeys([*details, *kept]))
+    id_column = id_column or next((name for name in chooser.called(IDS) if name not in details), None)
+    taken = {*content, *captions, *details, label, split, annotator, id_column, group}
+    unread = tuple(name for name in visible if name not in taken)
+    return Layout(
+        kind, tuple(content), label, split, annotator, id_column, group, tuple(captions), tuple(details), unread
+    )

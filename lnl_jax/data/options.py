@@ -29,10 +29,11 @@ class Columns:
         ignore: Columns to leave out.
         keep_labels: Labels that are real classes, although they look like a mark for a missing value.
         top_folders: Whether the subfolders of an input folder are "classes" or "splits", if their names do not tell.
-        keep: Columns to use as features, although they restate the label.
+        keep: Columns to use as features, although they restate the label or would otherwise not be read.
         encoding: The encoding of text files, by any name that Python knows, such as "cp1250".
         decimal: Whether a "point" or a "comma" stands before the fractions of numbers.
         dates: Whether a date such as 01/06/2021 is "day-first" or "month-first".
+        group: The column that names the rows which must not judge each other, such as those of one patient.
     """
 
     path: str | None = None
@@ -50,6 +51,7 @@ class Columns:
     encoding: str | None = None
     decimal: DecimalMark | None = None
     dates: DateOrder | None = None
+    group: str | None = None
 
     def with_flags(self, flags: "ReadingFlags") -> "Columns":
         """These options, changed by keyword arguments that are named as the command line's flags are."""
@@ -104,6 +106,7 @@ class ReadingFlags(TypedDict, total=False):
     encoding: str | None
     decimal: DecimalMark | None
     dates: DateOrder | None
+    group_column: str | None
 
 
 FIELD_OF_FLAG = {flag: flag.removesuffix("_columns").removesuffix("_column") for flag in ReadingFlags.__annotations__}
@@ -114,18 +117,24 @@ class Form:
     """The form of a model's training rows, which new rows must have too.
 
     Attributes:
-        kind: What the rows are judged by.
-        columns: The columns that held their content, and how each was written.
+        kind: What the rows' main part is.
+        columns: The columns that held it, and how each was written.
+        captions: The columns of text beside images. New rows may lack them.
+        details: The columns of features beside the main part, and how each was written. New rows may lack them.
     """
 
     kind: Kind
     columns: Mapping[str, Spelling] = field(default_factory=dict)
+    captions: tuple[str, ...] = ()
+    details: Mapping[str, Spelling] = field(default_factory=dict)
 
     @classmethod
     def of(cls, data: Dataset) -> "Form":
         """The form of `data`."""
         columns = dict.fromkeys(data.layout.content if data.layout else (), Spelling("text"))
-        return cls(data.kind, columns | data.spellings)
+        if data.kind is Kind.TABLE:
+            return cls(data.kind, columns | data.spellings)
+        return cls(data.kind, columns, data.layout.captions if data.layout else (), data.spellings)
 
 
 @dataclass(frozen=True)

@@ -145,4 +145,11 @@ def read(source: Input, columns: Columns = Columns(), *, labelled: bool = True, 
         source = Path(source)
         require(source.exists(), f"no such file or folder: {source}")
         require(source.is_dir() or source.is_file(), f"{source} is a pipe or a device; save it as a file")
-    return _read_remembering(source, Request(columns, labelled, form))
+    data = _read_remembering(source, Request(columns, labelled, form))
+    if form is None and labelled:
+        require(data.groups or not columns.group, "--group-column needs a table; in an npz, name the array 'groups'")
+        require(
+            not data.groups or "" in data.groups or len(set(data.groups)) > 1,
+            "all rows are of one group, so none can judge another",
+        )
+    return data

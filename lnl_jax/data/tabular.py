@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,13 +12,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lnl_jax.data import items, labels, locating, split_spellings
+from lnl_jax.data import beside, items, labels, locating, split_spellings
 from lnl_jax.data.dataset import Dataset, Kind, LabelType, Layout, Records, canonical, listed
-from lnl_jax.data.features import read_features, with_features
+from lnl_jax.data.features import read_features, with_features, without_features
 from lnl_jax.data.formats import frames, table_files
 from lnl_jax.data.formats.header import name_key
 from lnl_jax.data.formats.table import Table, cell_text, concatenate, is_text
-from lnl_jax.data.layout import choose_layout, is_named_like, wanted_columns
+from lnl_jax.data.layout import IDS, choose_layout, is_named_like, wanted_columns
 from lnl_jax.data.options import Request
 from lnl_jax.data.pictures import Picture
 from lnl_jax.data.restating import matches_exactly, restating_columns
@@ -104,6 +104,9 @@ def read_parts(parts: Sequence[Part], request: Request, origin: Path | None) -> 
     numbers = list(map(str, range(len(table))))
     data = Dataset(layout.kind, numbers, names, label_type=label_type, layout=layout, splits=splits)
     data = _with_content(data, parts, table, layout, request, root)
+    data = beside.with_captions_and_details(data, table, request)
+    if layout.group:
+        data = replace(data, groups=table.strings(layout.group))
 
     keys = table.strings(layout.id) if layout.id else None
     annotators = table.strings(layout.annotator) if layout.annotator else None
@@ -111,10 +114,12 @@ def read_parts(parts: Sequence[Part], request: Request, origin: Path | None) -> 
     if row_of_record is None:
         row_of_record = np.arange(len(data))
     elif annotators or row_of_record.max() + 1 < len(data):
+        if data.kind is not Kind.TABLE and request.form is None:
+            data = beside.only_of_the_items(data, row_of_record)
         data = items.one_row_an_item(data, row_of_record, annotators)
         keys = keys and [keys[record] for record in np.unique(row_of_record, return_index=True)[1]]
     if data.features and layout.label and request.form is None:
-        data = _without_restating(_without(data, of_answers, known_by=False), request)
+        data = _without_restating(without_features(data, of_answers, known_by=False), request)
     data = _with_ids(data, keys, request)
 
     if origin is None:
@@ -123,18 +128,6 @@ def read_parts(parts: Sequence[Part], request: Request, origin: Path | None) -> 
     tables = tuple(_only_labels(part.table, layout) for part in parts)
     data = replace(data, origins=(origin,), records=Records(files, row_of_record, names, tables))
     return data if data.has_paths else replace(data, archive=origin, archive_rows=range(len(data)))
-
-
-def _without(data: Dataset, names: Collection[str], *, known_by: bool) -> Dataset:
-    """`data` without the features `names`. Its rows may still be `known_by` them, in their digests."""
-    assert data.layout and data.features and data.cells
-
-    def others(columns: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: each for name, each in columns.items() if name not in names}
-
-    layout = replace(data.layout, content=tuple(others(data.features)), unread=(*data.layout.unread, *names))
-    cells = data.cells if known_by else others(data.cells)
-    return replace(data, features=others(data.features), spellings=others(data.spellings), cells=cells, layout=layout)
 
 
 def _without_restating(data: Dataset, request: Request) -> Dataset:
@@ -146,11 +139,12 @@ def _without_restating(data: Dataset, request: Request) -> Dataset:
     namesakes = [name for name in suspects if matches_exactly(features[name], data.labels)]
     restating = restating_columns(features, data.labels, suspects, namesakes)
     require(
-        len(restating) < len(data.features),
+        len(restating) < len(data.features) or data.kind is not Kind.TABLE,
         f"the only features, {listed(restating)}, restate the label; to use them anyway, give --keep-columns",
     )
-    data = _without(replace(data, layout=replace(data.layout, restating=tuple(restating))), namesakes, known_by=False)
-    return _without(data, [name for name in restating if name not in namesakes], known_by=True)
+    data = replace(data, layout=replace(data.layout, restating=tuple(restating)))
+    data = without_features(data, namesakes, known_by=False)
+    return without_features(data, [name for name in restating if name not in namesakes], known_by=True)
 
 
 def verdict_column(table: Table, label: str) -> str | None:
@@ -240,17 +234,17 @@ def _with_content(
     if layout.kind is Kind.EMBEDDINGS:
         return replace(data, embeddings=_embeddings(table, layout.content[0]))
     if layout.kind is Kind.TEXT:
-        columns = [table.strings(name) for name in layout.content]
-        texts = ["\n".join(filter(None, cells)) for cells in zip(*columns, strict=True)]
-        return replace(
-            data, texts=texts, problems={row: "it has no text" for row, text in enumerate(texts) if not text}
-        )
+        return replace(data, texts=beside.joined_texts(table, layout.content))
     # The columns may be spelled differently here. A model knows them by their first names.
     known = dict(zip(layout.content, request.form.columns.values(), strict=True)) if request.form else None
     features = read_features(table, layout.content, request.columns, known).values()
-    return with_features(
-        data, dict(zip(request.form.columns if request.form else layout.content, features, strict=True))
-    )
+    names = request.form.columns if request.form else layout.content
+    data = with_features(data, dict(zip(names, features, strict=True)))
+    if layout.group and name_key(layout.group) not in IDS:
+        # It is no feature, but rows stay known by it, so that decisions hold with the flag and without.
+        of_group = read_features(table, [layout.group], request.columns)[layout.group]
+        data = replace(data, cells={**(data.cells or {}), layout.group: of_group.cells})
+    return data
 
 
 def _embeddings(table: Table, column: str) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""From a dataset's rows to vectors. Each kind of row has an encoder, and all share one interface.
+"""From a dataset's rows to vectors. Each kind of content has an encoder, and all share one interface.
 
 The encoders of images and texts are imported only when they are needed, since importing Flax would take a good part
 of an audit of a table or of ready-made embeddings.
@@ -13,38 +13,80 @@ import numpy as np
 
 from lnl_jax.data.dataset import Dataset, Kind, listed
 from lnl_jax.data.pictures import Framing
-from lnl_jax.encoders.base import Encoded, Encoder, GivenEmbeddings, StoredEncoder
-from lnl_jax.encoders.copies import find_copies
+from lnl_jax.encoders.base import Encoded, Encoder, StoredEncoder
+from lnl_jax.encoders.copies import find_copies, kinship
+from lnl_jax.encoders.joined import CAPTIONS, JoinedEncoder
 from lnl_jax.encoders.tables import TableEncoder
+from lnl_jax.encoders.vectors import GivenEmbeddings
 from lnl_jax.errors import InputError, require, warn
 
-__all__ = ["Encoded", "Encoder", "GivenEmbeddings", "StoredEncoder", "choose", "encode", "find_copies", "restore"]
+__all__ = [
+    "Encoded",
+    "Encoder",
+    "GivenEmbeddings",
+    "StoredEncoder",
+    "choose",
+    "encode",
+    "find_copies",
+    "kinship",
+    "restore",
+]
 
 DEFAULT_IMAGE_BACKBONE = "dinov2-small"
 DEFAULT_TEXT_BACKBONE = "minilm"
+OTHER_LANGUAGES_BACKBONE = "multilingual"
 
 
-def choose(data: Dataset, backbone: str | Path | None, image_size: int) -> Encoder:
-    """The encoder for the kind of `data`. A pretrained one is downloaded if need be, and a table's is fitted.
+def _for_texts(texts: list[str], backbone: str | Path | None) -> Encoder:
+    from lnl_jax.encoders.texts import TextEncoder
+    from lnl_jax.models import weights
 
-    Args:
-        data: The rows that will be learned from.
-        backbone: The name or folder of a pretrained network, or None for the default of this kind of row.
-        image_size: The side, in pixels, of the square that an image backbone sees.
-    """
+    encoder = TextEncoder.from_folder(weights.locate(str(backbone or DEFAULT_TEXT_BACKBONE), weights.TEXT_BACKBONES))
+    if backbone is None and encoder.misfit(texts):
+        return TextEncoder.from_folder(weights.locate(OTHER_LANGUAGES_BACKBONE, weights.TEXT_BACKBONES))
+    return encoder
+
+
+def _for_main_part(data: Dataset, backbone: str | Path | None, image_size: int) -> Encoder:
     if data.kind is Kind.EMBEDDINGS:
         return GivenEmbeddings()
     if data.kind is Kind.TABLE:
         return TableEncoder.fit(data)
     from lnl_jax.encoders.pictures import PictureEncoder
-    from lnl_jax.encoders.texts import TextEncoder
     from lnl_jax.models import weights
 
     if data.kind is Kind.TEXT:
         require(backbone not in weights.IMAGE_BACKBONES, f"the backbone {backbone} is for images, but these are texts")
-        return TextEncoder.from_folder(weights.locate(str(backbone or DEFAULT_TEXT_BACKBONE), weights.TEXT_BACKBONES))
+        return _for_texts(data.texts or [], backbone)
     require(backbone not in weights.TEXT_BACKBONES, f"the backbone {backbone} is for texts, but these are images")
     return PictureEncoder(weights.locate(str(backbone or DEFAULT_IMAGE_BACKBONE)), image_size, Framing.WHOLE)
+
+
+def choose(data: Dataset, backbone: str | Path | None, image_size: int) -> Encoder:
+    """The encoder for all parts of `data`. A pretrained one is downloaded if need be, and a table's is fitted.
+
+    Args:
+        data: The rows that will be learned from.
+        backbone: The name or folder of a pretrained network for the main part, or None for the one that suits it.
+        image_size: The side, in pixels, of the square that an image backbone sees.
+    """
+    main = _for_main_part(data, backbone, image_size)
+    captions = _for_texts(data.texts, None) if data.kind is Kind.IMAGES and data.texts and any(data.texts) else None
+    details = TableEncoder.fit(data) if data.kind is not Kind.TABLE and data.features else None
+    details = details if details and details.width else None
+    return JoinedEncoder(main, captions, details) if captions or details else main
+
+
+def _restore(settings: Mapping[str, Any], folder: Path) -> Encoder:
+    kind = Kind(settings["kind"])
+    if kind is Kind.EMBEDDINGS:
+        return GivenEmbeddings()
+    if kind is Kind.TABLE:
+        return TableEncoder.restore(settings)
+    from lnl_jax.encoders.pictures import PictureEncoder
+    from lnl_jax.encoders.texts import TextEncoder
+
+    return TextEncoder.restore(settings, folder) if kind is Kind.TEXT else PictureEncoder.restore(settings, folder)
 
 
 def restore(settings: Mapping[str, Any], folder: Path) -> Encoder:
@@ -58,17 +100,12 @@ def restore(settings: Mapping[str, Any], folder: Path) -> Encoder:
         InputError: If the settings are damaged, or a file is missing.
     """
     try:
-        kind = Kind(settings["kind"])
-        if kind is Kind.EMBEDDINGS:
-            return GivenEmbeddings()
-        if kind is Kind.TABLE:
-            return TableEncoder.restore(settings)
-        from lnl_jax.encoders.pictures import PictureEncoder
-        from lnl_jax.encoders.texts import TextEncoder
-
-        if kind is Kind.TEXT:
-            return TextEncoder.restore(settings, folder)
-        return PictureEncoder.restore(settings, folder)
+        main = _restore(settings, folder)
+        captions = _restore(settings["captions"], folder / CAPTIONS) if "captions" in settings else None
+        details = (
+            replace(TableEncoder.restore(settings["details"]), is_main_part=False) if "details" in settings else None
+        )
+        return JoinedEncoder(main, captions, details) if captions or details else main
     except InputError:
         raise
     except (KeyError, TypeError, ValueError) as error:

@@ -1,6 +1,6 @@
-"""What every encoder offers, and the encoder of rows that are vectors already."""
+"""What every encoder offers."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -9,6 +9,7 @@ import numpy as np
 
 from lnl_jax.data.dataset import Dataset, Kind
 from lnl_jax.errors import InputError, require
+from lnl_jax.posterior.evidence import Part
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Encoded:
         flaws: "blank", "tiny" or "blurred", by row number, for the images that are so. They are used all the same.
         looks: `looks.LOOK[N]` of images, which the search for copies compares.
         columns: The columns of a table that the vectors were made from.
+        parts: Where each part of a row lies in its vector, the main part first. By default it is one network's.
+        incomplete: The numbers of the rows that lack a cell or a part.
     """
 
     embeddings: np.ndarray
@@ -33,6 +36,13 @@ class Encoded:
     flaws: dict[int, str] = field(default_factory=dict)
     looks: np.ndarray | None = None
     columns: tuple[str, ...] = ()
+    parts: tuple[Part, ...] = ()
+    incomplete: Collection[int] = ()
+
+    @property
+    def main_part(self) -> np.ndarray:
+        """The vectors of the rows' main part alone."""
+        return self.embeddings[:, : self.parts[0].stop] if self.parts else self.embeddings
 
     @property
     def readable(self) -> np.ndarray:
@@ -73,16 +83,3 @@ def require_files(folder: Path, names: Iterable[str]) -> None:
     """Refuse a stored encoder that lacks one of its files."""
     for name in names:
         require((folder / name).is_file(), f"the model has lost its file {folder / name}")
-
-
-@dataclass(frozen=True)
-class GivenEmbeddings:
-    """The encoder of rows that come as vectors."""
-
-    def encode(self, data: Dataset, *, quiet: bool) -> Encoded:
-        if data.embeddings is None:
-            raise wrong_kind(Kind.EMBEDDINGS, data)
-        return Encoded(data.embeddings)
-
-    def describe(self) -> StoredEncoder:
-        return StoredEncoder({"kind": Kind.EMBEDDINGS.value})

@@ -13,6 +13,7 @@ from lnl_jax.data.dataset import MAX_FEATURES, Dataset, Kind, listed
 from lnl_jax.encoders.base import Encoded, StoredEncoder, wrong_kind
 from lnl_jax.encoders.columns import CategoryColumn, Column, NumberColumn, count_categories
 from lnl_jax.errors import require, warn
+from lnl_jax.posterior.evidence import Part
 
 # Categories get the room that the numbers leave under both of these bounds, but at least so much for each column.
 MOST_WIDTH = 512
@@ -102,9 +103,15 @@ def _sort_columns(data: Dataset) -> tuple[dict[str, NumberColumn], dict[str, Cou
 
 @dataclass(frozen=True)
 class TableEncoder:
-    """Prepares the rows of a feature table. A row's vector is the values of `columns`, side by side."""
+    """Prepares the rows of a feature table. A row's vector is the values of `columns`, side by side.
+
+    Attributes:
+        columns: How each is prepared.
+        is_main_part: The rows have nothing else, so new ones must have every column.
+    """
 
     columns: tuple[Column, ...]
+    is_main_part: bool = True
 
     @classmethod
     def fit(cls, data: Dataset) -> Self:
@@ -120,9 +127,9 @@ class TableEncoder:
         _warn_of_rare_categories(categories, counts)
         usable: dict[str, Column] = {**numbers, **categories}
         # In the order of their names, so that the order in the file does not matter.
-        encoder = cls(tuple(usable[name] for name in sorted(usable)))
+        encoder = cls(tuple(usable[name] for name in sorted(usable)), data.kind is Kind.TABLE)
         require(
-            encoder.width,
+            encoder.width or data.kind is not Kind.TABLE,
             "no column is left to judge the rows by; if one holds texts or paths of images, "
             "name it with --text-column or --path-column",
         )
@@ -138,6 +145,11 @@ class TableEncoder:
         return cls(TypeAdapter(tuple[Column, ...]).validate_python(settings["columns"]))
 
     @property
+    def names(self) -> tuple[str, ...]:
+        """The names of the columns."""
+        return tuple(column.name for column in self.columns)
+
+    @property
     def width(self) -> int:
         """The length of a row's vector."""
         return sum(column.width for column in self.columns)
@@ -147,14 +159,22 @@ class TableEncoder:
         return StoredEncoder({"kind": Kind.TABLE.value, "columns": columns})
 
     def encode(self, data: Dataset, *, quiet: bool) -> Encoded:
-        if data.features is None:
-            raise wrong_kind(Kind.TABLE, data)
-        names = tuple(column.name for column in self.columns)
-        missing = [name for name in names if name not in data.features]
-        require(not missing, f"the table lacks columns that the model was trained on: {listed(missing)}")
+        features = data.features or {}
+        missing = [name for name in self.names if name not in features]
+        if self.is_main_part:
+            if data.features is None:
+                raise wrong_kind(Kind.TABLE, data)
+            require(not missing, f"the table lacks columns that the model was trained on: {listed(missing)}")
+        elif missing:
+            warn(f"the input lacks columns that the model also goes by, so it will be less accurate: {listed(missing)}")
+
         vectors = np.zeros((len(data), self.width), np.float32)
+        has_gap = np.full(len(data), bool(missing))
         start = 0
         for column in self.columns:
-            column.write(data.features[column.name], vectors[:, start : start + column.width])
+            if (cells := features.get(column.name)) is not None:
+                column.write(cells, vectors[:, start : start + column.width])
+                has_gap |= cells == "" if cells.dtype == object else np.isnan(cells)
             start += column.width
-        return Encoded(vectors, columns=names)
+        parts = (Part(0, self.width, is_columns=True),)
+        return Encoded(vectors, columns=self.names, parts=parts, incomplete=np.flatnonzero(has_gap))

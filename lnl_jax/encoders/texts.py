@@ -80,25 +80,22 @@ def _pooled(batch: Packed, outputs: np.ndarray, pooling: Pooling) -> tuple[np.nd
     return batch.texts[is_token][starts], frozen.unit_length(vectors)
 
 
-def _warn_if_unsuited(tokenizer: Tokenizer, texts: Sequence[str]) -> None:
-    """A vocabulary holds most words of its own language whole, and breaks those of other languages into pieces."""
+def _misfit(tokenizer: Tokenizer, texts: Sequence[str]) -> str | None:
+    """The sign, if any, that `texts` are of another language. A vocabulary holds most words of its own whole."""
     sample = texts[:: max(len(texts) // SAMPLED_TEXTS, 1)]
-    words = [word for text in sample for word in WORD.findall(text[:SAMPLED_CHARACTERS])]
+    words = [word for text in sample for word in WORD.findall(_cleaned(text[:SAMPLED_CHARACTERS]))]
     if len(words) < FEWEST_WORDS:
-        return
+        return None
     pieces = tokenizer.pieces(words)
     unknown_share = np.mean([tokenizer.unknown in word for word in pieces])
     whole_share = np.mean([len(word) == 1 for word in pieces])
     # A multilingual vocabulary breaks up many words even of the languages that it knows.
     is_multilingual = tokenizer.size >= MULTILINGUAL_VOCABULARY
     if unknown_share > MOST_UNKNOWN_WORDS:
-        evidence = f"it cannot read {unknown_share:.0%} of their words"
-    elif whole_share < FEWEST_WHOLE_WORDS and not is_multilingual:
-        evidence = f"it knows only {whole_share:.0%} of their words whole"
-    else:
-        return
-    advice = "" if is_multilingual else "; if they are not in English, try --backbone multilingual"
-    warn(f"the texts seem not to suit the encoder: {evidence}{advice}")
+        return f"it cannot read {unknown_share:.0%} of their words"
+    if whole_share < FEWEST_WHOLE_WORDS and not is_multilingual:
+        return f"it knows only {whole_share:.0%} of their words whole"
+    return None
 
 
 def _cleaned(text: str) -> str:
@@ -134,6 +131,10 @@ class TextEncoder:
             raise ValueError(f"most_tokens is {most_tokens}")
         return cls(folder, most_tokens, Pooling(settings["pooling"]))
 
+    def misfit(self, texts: Sequence[str]) -> str | None:
+        """The sign, if there is any, that this encoder does not know the language of `texts`."""
+        return _misfit(Tokenizer(self.folder / weights.TOKENIZER), texts)
+
     def describe(self) -> StoredEncoder:
         settings = {"kind": Kind.TEXT.value, "most_tokens": self.most_tokens, "pooling": self.pooling.value}
         return StoredEncoder(settings, {name: self.folder / name for name in FILES})
@@ -145,7 +146,9 @@ class TextEncoder:
         tokenizer = Tokenizer(self.folder / weights.TOKENIZER)
         vocabulary = weights.bert_architecture(self.folder).vocabulary
         require(tokenizer.size <= vocabulary, f"the tokenizer in {self.folder} is not the one of its weights")
-        _warn_if_unsuited(tokenizer, texts)
+        if sign := _misfit(tokenizer, texts):
+            advice = "; if they are not in English, try --backbone multilingual"
+            warn(f"the texts seem not to suit the encoder: {sign}{advice * (tokenizer.size < MULTILINGUAL_VOCABULARY)}")
 
         keys = [hashlib.sha256(text.encode()).digest() if text else None for text in texts]
         network_name = cache.files_name(self.folder / name for name in FILES)
@@ -160,7 +163,7 @@ class TextEncoder:
                 f"{was_cut.sum():,} of {len(texts):,} texts are longer than the encoder's {self.most_tokens} tokens, "
                 f"so only their start counts: {listed(data.ids[row] for row in np.flatnonzero(was_cut))}"
             )
-        problems = {row: "the text is empty" for row, text in enumerate(texts) if not text}
+        problems = {row: "it has no text" for row, text in enumerate(texts) if not text}
         return Encoded(embeddings, problems, cache.fingerprint(name, (key or b"empty" for key in keys)))
 
     def _fill(

@@ -14,7 +14,7 @@ from lnl_jax.loop import earlier_recipes
 from lnl_jax.loop.checkpoint import Checkpoints
 from lnl_jax.runtime import files, hosts
 
-FORMAT = 2  # the layout is that of format 1; `earlier_recipes` lists the defaults that differ
+FORMAT = 3  # the layout is that of format 1; `earlier_recipes` lists the defaults that differ
 IDENTITY = "run.json"
 
 

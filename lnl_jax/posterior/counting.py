@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from lnl_jax.posterior.calibration import chance_wrong
+from lnl_jax.posterior.constants import CONSTANTS
 from lnl_jax.posterior.evidence import UNVERIFIED, Evidence
-from lnl_jax.posterior.hidden import chance_wrong
 from lnl_jax.posterior.infer import Posterior
 
 Z_95 = 1.96
-PLAINLY_WRONG = 0.8  # only rows past this chance count towards the least share
 
 
 def wilson(hits: int, size: int) -> tuple[float, float]:
@@ -35,8 +35,8 @@ def noise_range(evidence: Evidence, posterior: Posterior, skipped: int) -> tuple
     is_found_wrong = ~is_open & (evidence.verified != evidence.labels)
     found = int(is_found_wrong.sum())
     if evidence.sample is None:
-        chance = chance_wrong(posterior.shown, evidence.labels)[is_open]
-        plainly_wrong = chance[chance > PLAINLY_WRONG].sum()
+        chance = chance_wrong(posterior.truth, evidence.labels)[is_open]
+        plainly_wrong = chance[chance > CONSTANTS.sure_from].sum()
         # The chances rest on a noise rate that is itself estimated from about that many rows.
         return float(found + max(plainly_wrong - Z_95 * plainly_wrong**0.5, 0)) / count, None
 

@@ -1,125 +1,91 @@
-"""Trains the heads, and alternates them with the model of how labels come about. See docs/explanation/audit.md."""
+"""Each row as the heads that did not train on it see it. See docs/explanation/audit.md."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from threading import Thread
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
-from lnl_jax.posterior import copies, forest, labelling, linear, ridge, transition
-from lnl_jax.posterior.evidence import NO_CLASS, SLIP_CHANCE, UNVERIFIED, Evidence
-from lnl_jax.posterior.features import Lift, Whitening, chunks, sample, sum_by
-from lnl_jax.posterior.labelling import Looks, Noise, Weighed
+from lnl_jax.posterior import heads, likelihood, scorer, transition
+from lnl_jax.posterior.constants import CONSTANTS
+from lnl_jax.posterior.evidence import NO_CLASS, UNVERIFIED, Evidence, Part
+from lnl_jax.posterior.features import Lift, Whitening, sample, sum_by
+from lnl_jax.posterior.folds import FOLDS, find_units
+from lnl_jax.posterior.likelihood import Noise, Opinions, Weighed
+from lnl_jax.posterior.linear import LinearHeads
 from lnl_jax.posterior.novelty import Novelty, held_out_novelty
-from lnl_jax.posterior.scorer import Scorer, log_odds_of_no_class
-from lnl_jax.posterior.strangeness import Strangeness
+from lnl_jax.posterior.scorer import Scorer
 
 ROUNDS = 3
 FITS = ROUNDS + 3
-FEWEST_TO_JUDGE = 5  # rows of a label
-# A head in training explains a row as of no class unless its label gains this share of the usual information.
-UNKNOWN_BAR = 0.3
-PRIOR_UNKNOWN_SHARE = 0.2
-NEVER = -50.0  # as log-odds of no class, or as a novelty
-TOP_SCORE = 3.0  # each head's scores are scaled so that a row's best is usually this high
+NEVER = -50.0  # as a sign of no class
 
 
-class CrossFitted(NamedTuple):
-    """The result of cross-fitting.
+class HeldOut(NamedTuple):
+    """What the heads and the likelihood conclude of N labelled rows and M others, before any calibration.
 
     Attributes:
-        weighed: The model's conclusions. `truth` ignores what was verified, and means nothing for unlabelled rows.
+        predictions: float32[N + M, C], the chance of each class by content alone, supposing that the row has one.
+        no_class: float32[N + M], the chance of no class by content alone.
+        truth: float32[N, C + 1], the chance of each class, and last of none, by content and label together.
+        is_distinct: bool[N], the row is the first of its copies that have its label.
         informative: Some head predicts the labels better than chance.
         scorer: Scores new rows.
     """
 
-    weighed: Weighed
+    predictions: np.ndarray
+    no_class: np.ndarray
+    truth: np.ndarray
+    is_distinct: np.ndarray
     informative: bool
     scorer: Scorer
 
 
 def too_rare(labels: np.ndarray, classes: int) -> np.ndarray:
-    """bool[N]: a row's label has too few rows for a head to learn it."""
-    return (np.bincount(labels, minlength=classes) < FEWEST_TO_JUDGE)[labels]
+    """bool[C]: the class has too few of `labels` for a head to learn it."""
+    return np.bincount(labels, minlength=classes) < CONSTANTS.fewest_to_judge
 
 
-def _comparable(scores: np.ndarray) -> np.ndarray:
-    """A head's scores, [N, C], without any lean towards a class, and on the scale that all heads share."""
-    centred = scores - scores.mean(0, dtype=np.float64).astype(np.float32)
-    centred -= centred.mean(1, keepdims=True)
-    centred *= TOP_SCORE / max(np.sqrt(np.square(centred.max(1)).mean()), 1e-4)
-    return centred
+def head_opinions(part: Part, evidence: Evidence, folds: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
+    """Yields each head's held-out log-odds from one part, [N + M, C], and how much they tell of the labels."""
+    count, unlabelled = len(evidence.labels), len(evidence.embeddings) - len(evidence.labels)
+    chosen = heads.heads_for(part.is_columns, count + unlabelled, evidence.classes)
+    if not chosen or count < 2 * CONSTANTS.fewest_to_judge:
+        return
+    columns = evidence.embeddings[:, part.start : part.stop]
+    lift = Lift.fit(columns[:count], for_distances=True)
+    whitening = Whitening.fit(lift(sample(columns)))
+    rows = heads.Rows(columns, whitening.undamped(whitening(lift(columns))))
+    labels = np.r_[evidence.best_known, np.full(unlabelled, heads.HIDDEN)]  # which is `NO_CLASS` too
+    all_folds = np.r_[folds, np.arange(unlabelled) % FOLDS]
+    for head in chosen:
+        scores = heads.held_out_scores(head, rows, labels, evidence.classes, all_folds)
+        yield heads.on_own_scale(scores, evidence.labels, evidence.label_shares)
 
 
-def _beats_chance(scores: np.ndarray, labels: np.ndarray, shares: np.ndarray) -> bool:
-    """Whether the rows' scores for their labels lie three standard errors above those for labels drawn at random."""
-    rows = sample(np.arange(len(labels)), 100_000)
-    gains = scores[rows] - (scores[rows] @ shares)[:, None]
-    gains -= gains.mean(0)
-    by_chance = np.sqrt((np.square(gains) @ shares).sum())
-    return bool(gains[np.arange(len(rows)), labels[rows]].sum() > 3 * by_chance + 1e-3)
+def _opinion_on(part: Part, evidence: Evidence, folds: np.ndarray) -> tuple[np.ndarray | None, float]:
+    """The heads' mean log-odds from one part if they beat chance, and the most that one tells, or NaN without heads."""
+    total, told = np.zeros((), np.float32), []
+    for log_odds, nats in head_opinions(part, evidence, folds):
+        total = total + log_odds
+        told.append(nats)
+    return (total / len(told) if any(told) else None), max(told, default=np.nan)
 
 
-def _cluster(rows: np.ndarray, count: int) -> np.ndarray:
-    """int[N], by spherical k-means. It only gives the heads a start, so a few steps do."""
-    centres = rows[np.linspace(0, len(rows) - 1, count).astype(int)]
-    for _ in range(6):
-        nearest = np.argmax(rows @ (centres.T / (np.linalg.norm(centres, axis=1) + 1e-9)), 1)
-        centres = sum_by(nearest, count, rows)
-    return nearest
+def _other_opinions(evidence: Evidence, folds: np.ndarray) -> tuple[list[np.ndarray], Lift]:
+    """The log-odds from each part and each outside score that beats chance, and a lift of all parts together."""
+    parts = evidence.parts or (Part(0, evidence.embeddings.shape[1]),)
+    of_parts = [_opinion_on(part, evidence, folds) for part in parts]
+    outside = [heads.on_own_scale(each, evidence.labels, evidence.label_shares) for each in evidence.outside_scores]
+    opinions = [log_odds for log_odds, _ in of_parts if log_odds is not None]
+    opinions += [log_odds for log_odds, nats in outside if nats]
 
-
-class _LinearHeads:
-    """Linear heads that learn the true classes through a noise matrix, with more outputs for clusters of no class."""
-
-    def __init__(
-        self, evidence: Evidence, whitened: np.ndarray, penalty: np.ndarray, groups: np.ndarray, seed: int
-    ) -> None:
-        self._rng = np.random.default_rng(seed)
-        labels, classes, verified = evidence.labels, evidence.classes, evidence.verified
-        self.unknown_weight = 0.0  # how readily a label is explained as that of a row of no class
-        # Rows of no class come from many sources, so they get several outputs.
-        self.clusters = int(np.clip(round(0.3 * classes), 2, 64))
-        counts = np.bincount(labels, minlength=classes) + 0.5
-        self.shares = (counts / counts.sum()).astype(np.float32)
-        unknown_shares = np.full(self.clusters, PRIOR_UNKNOWN_SHARE / self.clusters, np.float32)
-        self.offsets = np.log(np.r_[self.shares, unknown_shares])
-        self.folds = copies.assign_folds(self._rng, labels, groups, linear.fold_count(len(labels), len(self.offsets)))
-        self.fit = linear.CrossFit(whitened, self.folds, self.offsets, penalty)
-        # What is seen of a row is its label, or else it is known to be of one output, or of any output of no class.
-        outputs = len(self.offsets)
-        self._known = np.r_[np.eye(outputs), [np.arange(outputs) >= classes]] + SLIP_CHANCE / classes
-        decided = np.where(verified == NO_CLASS, outputs, verified)
-        self._seen = np.where(verified == UNVERIFIED, labels, classes + decided).astype(np.int32)
-
-    def train(self, matrix: np.ndarray, outsiders: np.ndarray | None = None) -> np.ndarray:
-        """Train on, and return the held-out logits. The rows `outsiders` are clustered, and taught as of no class."""
-        classes, seen = len(matrix), self._seen.copy()
-        if outsiders is not None and len(outsiders):
-            seen[outsiders] = 2 * classes + _cluster(self.fit.features[outsiders], self.clusters)
-        of_no_class = np.repeat(self.unknown_weight * self.shares[:, None], self.clusters, 1)
-        self.fit.train(self._rng, np.r_[np.c_[matrix.T, of_no_class], self._known], seen)
-        return self.fit.held_out_logits()
-
-
-def _other_heads(evidence: Evidence, lift: Lift, points: Callable[[], np.ndarray], tabular: bool, seed: int) -> list:
-    """The held-out scores, [N + M, C], of the heads that learn from the labels as they are."""
-    labels = np.full(len(evidence.embeddings), -1)
-    labels[: len(evidence.labels)] = np.where(evidence.verified == UNVERIFIED, evidence.labels, evidence.verified)
-    shares = np.bincount(evidence.labels, minlength=evidence.classes) / len(evidence.labels)
-    scores = [each for each in evidence.outside_scores if _beats_chance(each, evidence.labels, shares)]
-    can_learn = np.sum(labels >= 0) >= 2 * FEWEST_TO_JUDGE
-    # With many rows of a network's embeddings, the linear heads leave the others nothing to add.
-    if can_learn and (tabular or len(evidence.labels) <= ridge.MOST_ROWS):
-        for ridge_scores in (ridge.straight_scores, ridge.kernel_scores):
-            scores.append(ridge_scores(points(), labels, evidence.classes))
-    if can_learn and tabular and evidence.classes <= forest.MOST_CLASSES:
-        columns = np.empty_like(evidence.embeddings, np.float32)
-        for chunk in chunks(len(columns)):
-            columns[chunk] = lift.standardised(evidence.embeddings[chunk])
-        scores.append(forest.forest_scores(columns, labels, evidence.classes, seed))
-    return [_comparable(each) for each in scores]
+    # A part that says little must not drown one that says much. One without heads counts as much as the best.
+    says = np.array([nats for _, nats in of_parts])
+    says = np.nan_to_num(says, nan=np.nan_to_num(says).max() or 1.0)
+    lifts = [Lift.fit(evidence.embeddings[: len(evidence.labels), part.start : part.stop]) for part in parts]
+    return opinions, evidence.lift or Lift.joined(lifts, says)
 
 
 def _are_probabilities(evidence: Evidence) -> bool:
@@ -131,34 +97,35 @@ def _are_probabilities(evidence: Evidence) -> bool:
 
 
 def _start_from_labels(
-    evidence: Evidence, heads: _LinearHeads, logits: np.ndarray, lifted: np.ndarray
+    evidence: Evidence, linear: LinearHeads, logits: np.ndarray, lifted: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, Novelty]:
-    """Give the heads, whose `logits` are from the labels as they are, a first idea of the noise and of the outsiders.
+    """Give the linear heads, whose `logits` are from the labels as they are, a first idea of the noise and strangers.
 
     Returns:
         The noise matrix that the most typical rows suggest, each row's novelty, and the measure of it for new rows.
     """
-    labels, classes, verified, shares = evidence.labels, evidence.classes, evidence.verified, heads.shares
-    chances = softmax(logits + heads.offsets[:classes], 1)
+    labels, classes, shares = evidence.labels, evidence.classes, evidence.label_shares
+    chances = softmax(logits, 1)
     matrix = transition.noise_matrix(transition.anchor_counts(chances, labels), shares)
     gain = chances[np.arange(len(labels)), labels] / shares[labels]
     information = max(float(np.log(gain + 1e-3).mean()), 0.0)
-    heads.unknown_weight = np.exp(UNKNOWN_BAR * information)
+    linear.unknown_weight = np.exp(CONSTANTS.unknown_bar * information)
 
-    is_typical = (gain >= 0.5 * (chances / shares).max(1)) & (verified != NO_CLASS)
-    is_confirmed = verified >= 0
-    members = is_typical | too_rare(labels, classes) | is_confirmed
-    homes = np.where(is_confirmed, verified, labels)
-    novelty, measure = held_out_novelty(lifted, homes, members, heads.folds % 5, classes)
+    is_typical = (gain >= 0.5 * (chances / shares).max(1)) & (evidence.verified != NO_CLASS)
+    # Class centres come only from rows that we trust, or from classes too small to judge.
+    defines_centre = is_typical | too_rare(labels, classes)[labels] | (evidence.verified >= 0)
+    best_known_class = np.where(evidence.verified >= 0, evidence.verified, labels)
+    novelty, measure = held_out_novelty(lifted, best_known_class, defines_centre, linear.folds % 5, classes)
 
-    top = chances.max(1)
-    heads.train(matrix, outsiders=np.flatnonzero((top < np.median(top)) & ~is_typical & (verified == UNVERIFIED)))
+    confidence = chances.max(1)
+    is_outsider = (confidence < np.median(confidence)) & ~is_typical & (evidence.verified == UNVERIFIED)
+    linear.train(matrix, outsiders=np.flatnonzero(is_outsider))
     return matrix, novelty, measure
 
 
-def _noise_matrices(evidence: Evidence, weighed: Weighed, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _noise_matrices(evidence: Evidence, weighed: Weighed) -> tuple[np.ndarray, np.ndarray]:
     """The noise matrix of all wrong labels, and that of the slips alone."""
-    labels, classes = evidence.labels, evidence.classes
+    labels, classes, shares = evidence.labels, evidence.classes, evidence.label_shares
     truth = weighed.truth[: len(labels)]
     lookalikes = weighed.lookalikes[: len(labels)]
     decided = np.flatnonzero(evidence.verified != UNVERIFIED)
@@ -169,65 +136,73 @@ def _noise_matrices(evidence: Evidence, weighed: Weighed, shares: np.ndarray) ->
     return transition.noise_matrix(counts, shares), transition.noise_matrix(slip_counts, shares)
 
 
-def cross_fit(
-    evidence: Evidence, groups: np.ndarray, lift: Lift, tabular: bool, seed: int, on_fit: Callable[[], object]
-) -> CrossFitted:
-    """Fit the heads and the model of the labels.
-
-    Args:
-        evidence: The distinct rows.
-        groups: int[N], a number that rows share if they must be in one fold.
-        lift: The scale on which to put the embeddings.
-        tabular: Their columns look like those of a table.
-        seed: Decides the folds and the forest.
-        on_fit: Is called `FITS` times.
-    """
-    labels, classes = evidence.labels, evidence.classes
+def _fit(
+    evidence: Evidence, folds: np.ndarray, seed: int, on_fit: Callable[[], object]
+) -> tuple[Weighed, bool, Scorer]:
+    """Alternate the linear heads with the likelihood. Returns its conclusions, `informative` and the scorer."""
+    labels, classes, shares = evidence.labels, evidence.classes, evidence.label_shares
     count = len(labels)
-    # The lifted rows are as large as the input, so they are made anew for each use, and never kept.
-    whitening = Whitening.fit(lift(sample(evidence.embeddings)))
-    heads = _LinearHeads(evidence, whitening(lift(evidence.embeddings)), whitening.penalty, groups, seed)
-    others = _other_heads(evidence, lift, lambda: whitening.undamped(heads.fit.features), tabular, seed)
-    compiling = Thread(target=labelling.compile_ahead, args=(count, 1 + len(others), classes))
+    others, lift = _other_opinions(evidence, folds)
+    compiling = Thread(target=likelihood.compile_ahead, args=(count, 1 + len(others), classes))
     compiling.start()
     on_fit()
 
-    logits = heads.train(np.eye(classes))[:count, :classes]
-    informative = any(_beats_chance(scores, labels, heads.shares) for scores in (logits, *others))
+    # The lifted rows are as large as the input, so they are made anew for each use, and never kept.
+    whitening = Whitening.fit(lift(sample(evidence.embeddings)))
+    linear = LinearHeads(evidence, whitening(lift(evidence.embeddings)), whitening.penalty, folds, seed)
+    logits = linear.train(np.eye(classes))[:count, :classes]
+    informative = bool(others or heads.on_own_scale(logits, labels, shares)[1])
     on_fit()
-    matrix, novelty, measure = _start_from_labels(evidence, heads, logits, lift(evidence.embeddings))
+    matrix, novelty, measure = _start_from_labels(evidence, linear, logits, lift(evidence.embeddings))
     on_fit()
 
     compiling.join()
-    is_closed = _are_probabilities(evidence)
+    has_strangers = informative and not _are_probabilities(evidence)
+    # A table's far rows are mostly odd members, and often the ones that matter. Only random labels can show them to be
+    # strangers, and where one label has the majority, random labels look like right ones.
+    is_table = bool(evidence.parts) and evidence.parts[0].is_columns
+    counted = np.array([1, not is_table or shares.max() < 0.5], np.float32)
     slips = matrix
-    numbers = labelling.first_guess(1 + len(others), classes)
-    order = np.random.default_rng(0).permutation(count)
-    padded_labels = np.r_[labels, np.zeros(len(novelty) - count, np.int32)]
+    parameters = likelihood.first_guess(1 + len(others), classes)
     for rounds_left in reversed(range(ROUNDS)):
-        logits = heads.train(matrix)
-        log_odds = log_odds_of_no_class(logits, heads.offsets, classes)
-        # Measured from here, the slope and the shift of these log-odds can be fitted apart.
-        pivot = np.quantile(log_odds[:count], 0.9).astype(np.float32)
-        looks = Looks((_comparable(logits[:, :classes]), *others), log_odds - pivot, novelty)
-        if is_closed:
-            looks = looks._replace(no_class=np.full_like(novelty, NEVER), novelty=np.full_like(novelty, NEVER))
-        noise = Noise(slips, heads.shares)
-        # A fit goes on from the last, so only the final one must converge. Small problems can afford to throughout.
-        evaluations = 60 if count * classes < labelling.CELLS else 12 if rounds_left else 25
-        numbers = labelling.fit(numbers, looks, evidence, noise, order, evaluations)
-        weighed = labelling.weigh(numbers, looks, padded_labels, noise)
+        logits = linear.train(matrix)
+        signs = np.column_stack([scorer.cluster_log_odds(logits, classes), novelty]).astype(np.float32)
+        # Measured from here, the signs' slopes and their shift can be fitted apart.
+        pivot = np.quantile(signs[:count], 0.9, axis=0).astype(np.float32)
+        own = heads.on_own_scale(logits[:, :classes], labels, shares)[0]
+        opinions = Opinions((own, *others), (signs - pivot) * counted if has_strangers else np.full_like(signs, NEVER))
+        parameters = likelihood.fit(parameters, opinions, evidence, Noise(slips, shares), is_last=not rounds_left)
+        weighed = likelihood.weigh(parameters, opinions, labels, Noise(slips, shares))
         on_fit()
         if rounds_left:
-            matrix, slips = _noise_matrices(evidence, weighed, heads.shares)
-            numbers = numbers._replace(slip_shift=np.float32(0))  # the new matrix has taken it up
+            matrix, slips = _noise_matrices(evidence, weighed)
+            parameters = parameters._replace(slip_shift=np.float32(0))  # the new matrix has taken it up
 
-    members = sample(np.flatnonzero(weighed.truth[:count, -1] < 0.5))
-    strangeness = Strangeness.fit(logits[members, :classes], novelty[members], weighed.truth[members, :-1].argmax(1))
-    weights, biases = heads.fit.mean()
+    members = signs[:count][weighed.truth[:count, -1] < 0.5]
+    fitted_shift = float(parameters.unknown_shift - pivot @ (counted * parameters.unknown_slopes))
+    slopes, shift = scorer.for_new_rows(members, counted * parameters.unknown_slopes, fitted_shift)
+    weights, biases = linear.mean()
     weights = whitening.basis @ weights
-    calibration = numbers.calibration._replace(unknown_shift=numbers.unknown_shift - numbers.unknown_slope * pivot)
-    if is_closed:
-        calibration = calibration.never()
-    scorer = Scorer(lift, weights, biases - whitening.mean @ weights, heads.offsets, measure, calibration, strangeness)
-    return CrossFitted(weighed, informative, scorer)
+    new_rows = Scorer(lift, weights, biases - whitening.mean @ weights, measure, slopes, np.array(shift))
+    return (
+        weighed,
+        informative,
+        new_rows if has_strangers else new_rows._replace(slopes=0 * slopes, shift=np.array(NEVER)),
+    )
+
+
+def held_out(evidence: Evidence, seed: int, on_fit: Callable[[], object]) -> HeldOut:
+    """Cross-fit the heads on the distinct rows. `on_fit` is called `FITS` times."""
+    units = find_units(evidence, seed)
+    weighed, informative, new_rows = _fit(units.evidence, units.folds, seed, on_fit)
+    labelled = units.of_row[: len(evidence.labels)]
+    is_distinct = np.zeros(len(labelled), bool)
+    is_distinct[np.unique(labelled, return_index=True)[1]] = True
+    return HeldOut(
+        predictions=weighed.predictions[np.ix_(units.of_row, units.of_class)],
+        no_class=weighed.no_class[units.of_row],
+        truth=weighed.truth[np.ix_(labelled, np.r_[units.of_class, evidence.classes])],
+        is_distinct=is_distinct,
+        informative=informative,
+        scorer=new_rows,
+    )

@@ -1,4 +1,4 @@
-"""The consensus of several annotators, after Dawid and Skene (1979), with the rows' looks as a further witness."""
+"""The consensus of several annotators, after Dawid and Skene (1979), with the heads as a further witness."""
 
 from typing import NamedTuple
 
@@ -7,11 +7,12 @@ from scipy import sparse
 from scipy.special import expit, logit, logsumexp, softmax
 
 from lnl_jax.posterior import transition
-from lnl_jax.posterior.evidence import Answers
+from lnl_jax.posterior.evidence import Answers, Evidence
 from lnl_jax.posterior.features import sum_by
 
 ROUNDS = 15
 PRIOR_ANSWERS = 3.0  # an annotator is taken for a usual one until they have given about this many answers on a class
+FEWEST_DISPUTED_GROUPS = 3
 
 
 class _Habits(NamedTuple):
@@ -56,15 +57,15 @@ def _likelihoods(habits: _Habits, truth: np.ndarray) -> np.ndarray:
     return (counts + PRIOR_ANSWERS * expected) / (rows_by_class[habits.annotator] + PRIOR_ANSWERS)
 
 
-def consensus(answers: Answers, verified: np.ndarray, looks: np.ndarray) -> np.ndarray:
+def consensus(answers: Answers, verified: np.ndarray, predictions: np.ndarray) -> np.ndarray:
     """The chance of each true class, float32[N, C], with each annotator trusted as far as they deserve.
 
     Args:
         answers: At least one for each of the N rows.
         verified: int[N]. A row whose class a person has found shows who answered rightly.
-        looks: float32[N, C], each class's chance by heads that did not train on the row.
+        predictions: float32[N, C], each class's chance by heads that did not train on the row.
     """
-    count, classes = looks.shape
+    count, classes = predictions.shape
     habits = _habits(answers, count, classes)
     votes = habits.of_rows @ np.eye(classes, dtype=np.float32)[habits.label]
     truth = votes / votes.sum(1, keepdims=True)
@@ -72,25 +73,52 @@ def consensus(answers: Answers, verified: np.ndarray, looks: np.ndarray) -> np.n
     for _ in range(ROUNDS):
         truth[confirmed] = verified[confirmed, None] == np.arange(classes)
         support = habits.of_rows @ np.log(_likelihoods(habits, truth)).astype(np.float32)
-        truth = softmax(np.log(looks + 1e-6) + support, axis=1)
+        truth = softmax(np.log(predictions + 1e-6) + support, axis=1)
     return truth
 
 
-def chance_of_no_class(answers: Answers, truth: np.ndarray, looks: np.ndarray, by_looks: np.ndarray) -> np.ndarray:
+def chance_of_no_class(
+    answers: Answers, truth: np.ndarray, predictions: np.ndarray, by_content: np.ndarray
+) -> np.ndarray:
     """Each row's chance of no class, float[N]. Such a row gets answers at random, so agreement speaks against it.
 
     Args:
         answers: At least one for each row.
         truth: [N, C], from `consensus`.
-        looks: [N, C], as for `consensus`.
-        by_looks: float[N], the chance of no class before the answers are seen.
+        predictions: [N, C], as for `consensus`.
+        by_content: float[N], the chance of no class before the answers are seen.
     """
     count, classes = truth.shape
     habits = _habits(answers, count, classes)
     likelihoods = _likelihoods(habits, truth)
-    if_of_a_class = logsumexp(np.log(looks + 1e-6) + habits.of_rows @ np.log(likelihoods), axis=1)
+    if_of_a_class = logsumexp(np.log(predictions + 1e-6) + habits.of_rows @ np.log(likelihoods), axis=1)
     if_of_none = habits.of_rows @ np.log(likelihoods @ truth.mean(0))
-    return expit(logit(by_looks) + if_of_none - if_of_a_class)
+    return expit(logit(by_content) + if_of_none - if_of_a_class)
+
+
+def majority_of_copies(evidence: Evidence) -> np.ndarray:
+    """int[N]: the label of the clear majority of a row's copies, or -1.
+
+    Copies that all have one label may have been copied with it, and vouch for nothing. Only if several large groups
+    have some dissent were their rows labelled one by one, and then each copy is an answer.
+    """
+    copies, labels = evidence.copies, evidence.labels
+    nothing = np.full(len(labels), -1, labels.dtype)
+    if copies is None or evidence.answers is not None:
+        return nothing
+    counts = sparse.csr_array((np.ones(len(labels)), (copies, labels)), (copies.max() + 1, evidence.classes))
+    sizes = counts.sum(1)
+    large = np.flatnonzero(sizes > 1)
+    if not len(large):
+        return nothing
+    counts, sizes = counts[large], sizes[large]
+    most = counts.max(1).toarray().ravel()
+    is_clear = 2 * most - sizes >= 2 * np.sqrt(sizes)  # it leads all others together by two standard errors
+    if np.sum(is_clear & (most < sizes)) < FEWEST_DISPUTED_GROUPS:
+        return nothing
+    of_group = np.full(copies.max() + 1, -1, labels.dtype)
+    of_group[large[is_clear]] = np.ravel(counts.argmax(1))[is_clear]
+    return of_group[copies]
 
 
 class Rating(NamedTuple):

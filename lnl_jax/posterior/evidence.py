@@ -9,7 +9,20 @@ from lnl_jax.posterior.features import Lift
 
 NO_CLASS = -1
 UNVERIFIED = -2
-SLIP_CHANCE = 0.03  # that a person's decision is itself a mistake
+
+
+class Part(NamedTuple):
+    """The stretch of a row's vector that comes from one part of the row, such as its text.
+
+    Attributes:
+        start: Its first place in the vector.
+        stop: The place after its last.
+        is_columns: Its numbers mean something one by one, as a table's do and a network's do not.
+    """
+
+    start: int
+    stop: int
+    is_columns: bool = False
 
 
 class Answers(NamedTuple):
@@ -29,6 +42,9 @@ class Evidence:
         labels: int[N], each row's given class.
         classes: C.
         verified: int[N], the class that a person found, `NO_CLASS` or `UNVERIFIED`.
+        parts: The parts of a vector. By default it is one network's embedding.
+        copies: int[N], a number that copies of one row share. By default there are none.
+        groups: int[N], a number that rows share if they must not judge each other. Copies must share it too.
         outside_scores: Class scores, float32[N + M, C], that did not see the rows' labels: the logarithms of a user's
             own probabilities, or each row's likeness to the class names.
         answers: The answers of several annotators, if there are any.
@@ -40,7 +56,21 @@ class Evidence:
     labels: np.ndarray
     classes: int
     verified: np.ndarray
+    parts: tuple[Part, ...] = ()
+    copies: np.ndarray | None = None
+    groups: np.ndarray | None = None
     outside_scores: tuple[np.ndarray, ...] = ()
     answers: Answers | None = None
     sample: np.ndarray | None = None
     lift: Lift | None = None
+
+    @property
+    def label_shares(self) -> np.ndarray:
+        """float32[C], each class's share of the labels. None is 0."""
+        counts = np.bincount(self.labels, minlength=self.classes) + 0.5
+        return (counts / counts.sum()).astype(np.float32)
+
+    @property
+    def best_known(self) -> np.ndarray:
+        """int[N], a person's word on each row, or else its label."""
+        return np.where(self.verified == UNVERIFIED, self.labels, self.verified)

@@ -1,6 +1,6 @@
 """Putting embeddings of any scale and offset into a form that the heads can rely on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,6 @@ from scipy import sparse
 SAMPLE = 20_000
 CHUNK = 8192
 MAX_DIMENSIONS = 512
-FEW_COLUMNS = 256  # pretrained networks give more
 
 
 def sample(rows: np.ndarray, size: int = SAMPLE) -> np.ndarray:
@@ -30,17 +29,6 @@ def sum_by(groups: np.ndarray, count: int, values: np.ndarray) -> np.ndarray:
     return membership @ values
 
 
-def is_mostly_yes_or_no(rows: np.ndarray) -> bool:
-    """Whether most columns of `rows`, [N, D], have only two values, as those that encode categories do."""
-    some = sample(rows, 1000)
-    return bool(((some == some.min(0)) | (some == some.max(0))).all(0).mean() > 0.5)
-
-
-def is_table(rows: np.ndarray) -> bool:
-    """Whether the columns of `rows`, [N, D], are likely to mean something one by one, as a network's do not."""
-    return rows.shape[1] <= FEW_COLUMNS or is_mostly_yes_or_no(rows)
-
-
 class Lift(NamedTuple):
     """Standardises each column, and projects the rows onto a sphere of one more dimension.
 
@@ -55,15 +43,29 @@ class Lift(NamedTuple):
     radius: np.ndarray
 
     @classmethod
-    def fit(cls, embeddings: np.ndarray) -> "Lift":
-        """The lift under which a usual row of `embeddings`, [N, D], has a length of two before it is projected."""
+    def fit(cls, embeddings: np.ndarray, *, for_distances: bool = False) -> "Lift":
+        """The lift under which a usual row of `embeddings`, [N, D], has a length of two before it is projected.
+
+        If it is `for_distances`, a rare category does not set its few rows further apart than a common one would.
+        """
         rows = sample(embeddings, 5000).astype(np.float64)
         tamed = np.clip(rows, *np.quantile(rows, [0.01, 0.99], axis=0, method="nearest"))
         centre = tamed.mean(0)
         # A rare category lies wholly in the clipped tail, and a constant column has no spread at all.
         spread = np.select([np.ptp(tamed, axis=0) > 0, np.ptp(rows, axis=0) > 0], [tamed.std(0), rows.std(0)], 1.0)
+        if for_distances:
+            is_yes_or_no = ((rows == rows.min(0)) | (rows == rows.max(0))).all(0)
+            spread = np.where(is_yes_or_no, np.maximum(spread, np.ptp(rows, axis=0) / 2), spread)
         usual_length = np.median(np.linalg.norm((rows - centre) / spread, axis=1)) or 1.0
         return cls(centre, 0.5 * usual_length * spread)
+
+    @classmethod
+    def joined(cls, lifts: Sequence["Lift"], weights: np.ndarray) -> "Lift":
+        """The lift of several parts side by side. Each has a share of the distances as its entry of `weights` says."""
+        shares = weights / weights.sum() if weights.any() else np.full(len(lifts), 1 / len(lifts))
+        with np.errstate(divide="ignore"):  # an infinite radius leaves a part out
+            radii = [lift.radius / np.sqrt(share) for lift, share in zip(lifts, shares, strict=True)]
+        return cls(np.concatenate([lift.centre for lift in lifts]), np.concatenate(radii))
 
     @classmethod
     def fit_evenly(cls, embeddings: np.ndarray) -> "Lift":

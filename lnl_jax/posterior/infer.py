@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lnl_jax.posterior import crowd, hidden
-from lnl_jax.posterior.evidence import SLIP_CHANCE, UNVERIFIED, Evidence
-from lnl_jax.posterior.held_out import HeldOut, held_out
+from lnl_jax.posterior import calibration, crowd
+from lnl_jax.posterior.constants import CONSTANTS
+from lnl_jax.posterior.crossfit import HeldOut, held_out, too_rare
+from lnl_jax.posterior.evidence import UNVERIFIED, Evidence
 from lnl_jax.posterior.scorer import Scorer
 
 MOST_BLIND_DOUBT = 0.4  # of a label that nothing can judge; under a half, so that it stays the likeliest class
@@ -19,76 +20,88 @@ class Posterior(NamedTuple):
 
     Attributes:
         truth: float32[N, C + 1], the chance of each true class, and last of none. A person's decision is certain.
-        shown: The same, but without the errors that are only guessed at. A change to the data must rest on this.
-        predictions: float32[N + M, C], the chance of each class by looks alone, supposing that the row has one.
-        no_class: float32[N + M], the chance of no class by looks alone.
-        copies: int[N], a number that copies share.
+        least_wrong: The share of the labels that are wrong even if the others are only hard to predict.
+        predictions: float32[N + M, C], the chance of each class by content alone, supposing that the row has one.
+        no_class: float32[N + M], the chance of no class by content alone.
         unjudged: bool[N], nothing speaks for or against the row's label.
         doubted: bool[N], a person's decision on the row is more likely a slip than right.
-        informative: The rows' content predicts their labels better than chance.
+        informative: Something predicts the labels better than chance.
         scorer: Scores new rows.
     """
 
     truth: np.ndarray
-    shown: np.ndarray
+    least_wrong: float
     predictions: np.ndarray
     no_class: np.ndarray
-    copies: np.ndarray
     unjudged: np.ndarray
     doubted: np.ndarray
     informative: bool
     scorer: Scorer
 
 
-def _without_signal(seen: HeldOut, labels: np.ndarray) -> HeldOut:
-    """Heads that do no better than chance say nothing: neither of the classes, nor of having none."""
-    count, classes = len(labels), seen.predictions.shape[1]
-    shares = ((np.bincount(labels, minlength=classes) + 0.5) / (count + classes / 2)).astype(np.float32)
-    return seen._replace(
-        predictions=np.tile(shares, (len(seen.predictions), 1)),
-        no_class=np.zeros_like(seen.no_class),
-        truth=hidden.with_chance_wrong(np.tile(np.r_[shares, np.float32(0)], (count, 1)), labels, MOST_BLIND_DOUBT),
-        scorer=seen.scorer._replace(calibration=seen.scorer.calibration.never()),
-    )
-
-
-def _by_one_label(evidence: Evidence, seen: HeldOut) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """What the labels show, [N, C + 1]; each one's chance of being wrong, with the hidden errors; and the unjudged."""
-    labels, shown = evidence.labels, seen.truth
-    if not seen.informative:
-        return shown, hidden.chance_wrong(shown, labels), np.ones(len(labels), bool)
-    rare = seen.too_rare
-    judged = seen.distinct[~rare[seen.distinct]]
-    usual_doubt = hidden.chance_wrong(shown[judged], labels[judged]).mean() if len(judged) else MOST_BLIND_DOUBT
-    shown[rare] = hidden.with_chance_wrong(shown[rare], labels[rare], min(usual_doubt, MOST_BLIND_DOUBT))
-    shift = hidden.guessed_shift(shown, seen.predictions, labels, judged) if len(judged) else 0.0
-    chance = np.where(rare, hidden.chance_wrong(shown, labels), hidden.shifted(shown, labels, shift))
-    return shown, chance, rare
-
-
 def _consensus(evidence: Evidence, seen: HeldOut | None) -> tuple[np.ndarray, np.ndarray]:
-    """The annotators' consensus, [N, C], and the looks that went into it."""
+    """The annotators' consensus, [N, C], and the heads' predictions that went into it."""
     assert evidence.answers is not None
-    looks = np.full((len(evidence.labels), evidence.classes), 1 / evidence.classes, np.float32)
-    if seen:
-        looks[~seen.too_rare] = seen.predictions[: len(looks)][~seen.too_rare]
-    return crowd.consensus(evidence.answers, evidence.verified, looks), looks
+    predictions = np.full((len(evidence.labels), evidence.classes), 1 / evidence.classes, np.float32)
+    if seen and seen.informative:
+        is_learned = ~too_rare(evidence.labels, evidence.classes)[evidence.labels]
+        predictions[is_learned] = seen.predictions[: len(predictions)][is_learned]
+    return crowd.consensus(evidence.answers, evidence.verified, predictions), predictions
 
 
-def _by_crowd(evidence: Evidence, seen: HeldOut) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """As `_by_one_label`. Annotators who differ bring each other's errors to light, so none are guessed at."""
-    assert evidence.answers is not None
-    by_class, looks = _consensus(evidence, seen)
-    by_looks = np.where(seen.too_rare, 0, seen.no_class[: len(looks)])
-    no_class = crowd.chance_of_no_class(evidence.answers, by_class, looks, by_looks)[:, None]
-    shown = np.c_[(1 - no_class) * by_class, no_class].astype(np.float32)
-    return shown, hidden.chance_wrong(shown, evidence.labels), np.zeros(len(looks), bool)
+def look(evidence: Evidence, *, seed: int = 0, on_fit: Callable[[], object] = lambda: None) -> HeldOut:
+    """The slow step of `infer`: what heads that did not train on a row, or on its group, make of it."""
+    if evidence.answers is None:
+        majority = crowd.majority_of_copies(evidence)
+        return held_out(replace(evidence, labels=np.where(majority >= 0, majority, evidence.labels)), seed, on_fit)
+    # Heads learn from the consensus and improve on it, so they learn from it a second time.
+    seen = held_out(replace(evidence, labels=_consensus(evidence, None)[0].argmax(1)), seed, lambda: None)
+    seen = held_out(replace(evidence, labels=_consensus(evidence, seen)[0].argmax(1)), seed, on_fit)
+    by_class, predictions = _consensus(evidence, seen)
+    by_content = np.where(
+        too_rare(evidence.labels, evidence.classes)[evidence.labels], 0, seen.no_class[: len(by_class)]
+    )
+    no_class = crowd.chance_of_no_class(evidence.answers, by_class, predictions, by_content)[:, None]
+    return seen._replace(truth=np.c_[(1 - no_class) * by_class, no_class].astype(np.float32))
 
 
-def _seen(evidence: Evidence, labels: np.ndarray, seed: int, on_fit: Callable[[], object]) -> HeldOut:
-    """What heads that learn from `labels` make of the rows."""
-    seen = held_out(replace(evidence, labels=labels), seed, on_fit)
-    return seen if seen.informative else _without_signal(seen, labels)
+def _doubted_by(truth: np.ndarray, rows: np.ndarray, labels: np.ndarray, doubt: float, shares: np.ndarray) -> None:
+    """Give each of `rows` its entry of `labels`, but for a `doubt` that the other classes share. It changes `truth`."""
+    truth[rows] = np.append(shares, 0) * (doubt / (1 - shares[labels[rows], None]))
+    truth[rows, labels[rows]] = 1 - doubt
+
+
+def conclude(evidence: Evidence, seen: HeldOut) -> Posterior:
+    """The quick step of `infer`: calibrate what the heads have `seen`, and put in what is known."""
+    labels, verified, shares = evidence.labels, evidence.verified, evidence.label_shares
+    majority = crowd.majority_of_copies(evidence)
+    is_settled = majority >= 0
+    is_rare = too_rare(labels[seen.is_distinct], evidence.classes)[labels]
+    unjudged = (is_rare | (not seen.informative)) & ~is_settled & (evidence.answers is None)
+    judged = np.flatnonzero(seen.is_distinct & ~unjudged & ~is_settled)
+
+    # Annotators who differ bring each other's errors to light, so nothing is supposed of theirs.
+    suppositions: tuple[calibration.Supposition, ...] = calibration.AS_SHOWN
+    if evidence.answers is None and len(judged):
+        suppositions = calibration.prior(seen.truth, seen.predictions, labels, judged)
+    truth, least_wrong = calibration.calibrate(seen.truth, evidence, suppositions)
+
+    wrong = calibration.chance_wrong(truth, labels)
+    usual_doubt = wrong[judged].mean() if len(judged) else MOST_BLIND_DOUBT
+    if evidence.sample is not None:
+        usual_doubt = np.mean(verified[evidence.sample] != labels[evidence.sample])
+    _doubted_by(truth, np.flatnonzero(unjudged), labels, min(usual_doubt, MOST_BLIND_DOUBT), shares)
+    _doubted_by(truth, np.flatnonzero(is_settled), majority, CONSTANTS.slip_chance, shares)
+
+    decided = np.flatnonzero(verified != UNVERIFIED)
+    expected = np.where(verified == labels, 1 - wrong, wrong)
+    doubted = (verified != UNVERIFIED) & (expected < CONSTANTS.slip_chance) & ~unjudged & ~is_settled
+    truth[decided] = 0
+    truth[decided, verified[decided]] = 1  # NO_CLASS is the last column
+    predictions = seen.predictions if seen.informative else np.tile(shares, (len(seen.predictions), 1))
+    unjudged &= verified == UNVERIFIED
+    informative = seen.informative or bool(is_settled.any())
+    return Posterior(truth, least_wrong, predictions, seen.no_class, unjudged, doubted, informative, seen.scorer)
 
 
 def infer(evidence: Evidence, *, seed: int = 0, on_fit: Callable[[], object] = lambda: None) -> Posterior:
@@ -99,32 +112,4 @@ def infer(evidence: Evidence, *, seed: int = 0, on_fit: Callable[[], object] = l
         seed: Decides the folds.
         on_fit: Is called `FITS` times, as the work goes on.
     """
-    labels, verified = evidence.labels, evidence.verified
-    if evidence.answers is None:
-        seen = _seen(evidence, labels, seed, on_fit)
-        shown, chance, unjudged = _by_one_label(evidence, seen)
-    else:
-        # Heads learn from the consensus and improve on it, so they learn from it a second time.
-        seen = _seen(evidence, _consensus(evidence, None)[0].argmax(1), seed, lambda: None)
-        seen = _seen(evidence, _consensus(evidence, seen)[0].argmax(1), seed, on_fit)
-        shown, chance, unjudged = _by_crowd(evidence, seen)
-
-    truth = hidden.with_chance_wrong(shown, labels, chance)
-    if evidence.sample is not None:
-        was_wrong = verified[evidence.sample] != labels[evidence.sample]
-        chance = hidden.recalibrated(chance, labels, evidence.sample, was_wrong)
-        truth = hidden.with_chance_wrong(shown, labels, chance)
-        # The hidden errors are now measured. But a sample that shows none is no reason to change any more rows.
-        shown_chance = chance if was_wrong.any() else np.minimum(chance, hidden.chance_wrong(shown, labels))
-        shown = hidden.with_chance_wrong(shown, labels, shown_chance)
-
-    decided = np.flatnonzero(verified != UNVERIFIED)
-    expected = np.where(verified == labels, 1 - chance, chance)
-    doubted = (verified != UNVERIFIED) & (expected < SLIP_CHANCE) & ~unjudged
-    for chances in (truth, shown):
-        chances[decided] = 0
-        chances[decided, verified[decided]] = 1  # NO_CLASS is the last column
-    unjudged = unjudged & (verified == UNVERIFIED)
-    return Posterior(
-        truth, shown, seen.predictions, seen.no_class, seen.copies, unjudged, doubted, seen.informative, seen.scorer
-    )
+    return conclude(evidence, look(evidence, seed=seed, on_fit=on_fit))

@@ -46,14 +46,14 @@ class Novelty(NamedTuple):
 
 
 def held_out_novelty(
-    lifted: np.ndarray, homes: np.ndarray, members: np.ndarray, folds: np.ndarray, classes: int
+    lifted: np.ndarray, labels: np.ndarray, is_member: np.ndarray, folds: np.ndarray, classes: int
 ) -> tuple[np.ndarray, Novelty]:
     """Each row's novelty against the members of the classes in the other folds.
 
     Args:
         lifted: float32[N + M, D + 1]. The last M rows have no label.
-        homes: int[N], each row's class.
-        members: bool[N], the rows that are typical of their class.
+        labels: int[N], each row's class.
+        is_member: bool[N], the rows that are typical of their class.
         folds: int[N], each row's fold.
         classes: How many classes there are.
 
@@ -63,12 +63,12 @@ def held_out_novelty(
 
     def fitted(chosen: np.ndarray) -> Novelty:
         rows = sample(np.flatnonzero(chosen), max(5000, 50 * classes))
-        return Novelty.fit(lifted[rows], homes[rows], classes)
+        return Novelty.fit(lifted[rows], labels[rows], classes)
 
     novelty = np.zeros(len(lifted), np.float32)
     for fold in np.unique(folds):
         rows = np.flatnonzero(folds == fold)
-        novelty[rows] = fitted(members & (folds != fold))(lifted[rows])
-    measure = fitted(members)
+        novelty[rows] = fitted(is_member & (folds != fold))(lifted[rows])
+    measure = fitted(is_member)
     novelty[len(folds) :] = measure(lifted[len(folds) :])
     return novelty, measure

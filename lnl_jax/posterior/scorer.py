@@ -1,23 +1,40 @@
-"""What cross-fitting learned of rows of no class, in a form that scores new rows and can be stored."""
+"""The score for "no class", in a form that can be stored and applied to new rows.
+
+It rests on two signs. The linear head has outputs for clusters of rows whose labels seem random, and a row's novelty
+says how far it lies from every class. The log-odds of no class are a weighted sum of the two.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import expit, logsumexp
 
+from lnl_jax.posterior.constants import CONSTANTS
 from lnl_jax.posterior.features import Lift, chunks
-from lnl_jax.posterior.no_class import Calibration, chance_of_no_class
 from lnl_jax.posterior.novelty import Novelty
-from lnl_jax.posterior.strangeness import Strangeness
+
+FEWEST_MEMBERS = 30  # to say what is usual of them
 
 
-def log_odds_of_no_class(logits: np.ndarray, offsets: np.ndarray, classes: int) -> np.ndarray:
+def cluster_log_odds(logits: np.ndarray, classes: int) -> np.ndarray:
     """float[N], from a linear head's `logits`, [N, outputs]: first the classes, then the clusters of no class."""
-    parts = []
-    for chunk in chunks(len(logits)):
-        total = logits[chunk] + offsets
-        parts.append(np.logaddexp.reduce(total[:, classes:], 1) - logsumexp(total[:, :classes], 1))
-    return np.concatenate(parts)
+    pieces = (logits[chunk] for chunk in chunks(len(logits)))
+    return np.concatenate([logsumexp(piece[:, classes:], 1) - logsumexp(piece[:, :classes], 1) for piece in pieces])
+
+
+def for_new_rows(members: np.ndarray, slopes: np.ndarray, shift: float) -> tuple[np.ndarray, float]:
+    """The slopes and the shift for new rows, given those that fit the training rows and the `members`' signs, [N, 2].
+
+    Nothing says how many strangers new data holds, or of what kind. So both signs count alike, and the bar is where
+    few members of the classes pass it.
+    """
+    if len(members) < FEWEST_MEMBERS:
+        return slopes, shift
+    slopes = 1 / np.maximum(members.std(0), 1e-3)
+    totals = members @ slopes
+    # A small set cannot show its own last percent.
+    bar = max(np.quantile(totals, 1 - CONSTANTS.members_past_the_bar), np.median(totals) + 3)
+    return 2 * slopes, -2 * bar
 
 
 class Scorer(NamedTuple):
@@ -27,32 +44,23 @@ class Scorer(NamedTuple):
         lift: Prepares embeddings for the head.
         weights: [D + 1, outputs], the mean of the folds' linear heads.
         biases: [outputs].
-        offsets: [outputs], the logarithm of each output's prior share.
         novelty: Measures how far a row lies from every class.
-        calibration: Turns the head's log-odds and the novelty into a chance.
-        strangeness: Adds the chance of a kind of row that training never met.
-        novelty_is_lifted: `novelty` reads lifted rows. In models stored by 0.3.0 and earlier it reads the embeddings.
+        slopes: [2], the weights of the head's log-odds of no class and of the novelty.
+        shift: A single number, which is added to their sum.
     """
 
     lift: Lift
     weights: np.ndarray
     biases: np.ndarray
-    offsets: np.ndarray
     novelty: Novelty
-    calibration: Calibration
-    strangeness: Strangeness
-    novelty_is_lifted: bool = True
+    slopes: np.ndarray
+    shift: np.ndarray
 
     def __call__(self, embeddings: np.ndarray) -> np.ndarray:
         """float[N], the chance of no class of each row of `embeddings`, [N, D]."""
-        classes = len(self.novelty.centres)
-        parts = []
+        signs = []
         for chunk in chunks(len(embeddings)):
             lifted = self.lift(embeddings[chunk])
-            logits = lifted @ self.weights + self.biases
-            novelty = self.novelty(lifted if self.novelty_is_lifted else embeddings[chunk])
-            log_odds = log_odds_of_no_class(logits, self.offsets, classes)
-            familiar = np.asarray(chance_of_no_class(self.calibration, log_odds, novelty))
-            strange = self.strangeness(logits[:, :classes], novelty)
-            parts.append(1 - (1 - familiar) * (1 - strange))
-        return np.concatenate(parts)
+            log_odds = cluster_log_odds(lifted @ self.weights + self.biases, len(self.novelty.centres))
+            signs.append(np.column_stack([log_odds, self.novelty(lifted)]))
+        return expit(np.concatenate(signs) @ self.slopes + self.shift)

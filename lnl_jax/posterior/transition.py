@@ -1,33 +1,41 @@
 """The noise matrix: how often each true class is given each label."""
 
+import itertools
+
 import numpy as np
 from scipy.special import gammaln
+
+from lnl_jax.posterior.constants import CONSTANTS
 
 PRIOR_STRENGTHS = 2.0 ** np.arange(13)
 
 
-def anchor_counts(probabilities: np.ndarray, labels: np.ndarray, share: float = 0.3) -> np.ndarray:
-    """[C, C] label counts among each class's most typical rows, where a disagreement is probably the label's fault."""
+def anchor_counts(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """[C, C] label counts among the rows that look most like each class, and are no more than have its label."""
     classes = probabilities.shape[1]
-    predicted = probabilities.argmax(1)
-    order = np.lexsort((-probabilities.max(1), predicted))
+    label_counts = np.bincount(labels, minlength=classes)
+    # A rare class is seldom the likeliest, so a row goes to the class that it makes most likelier than usual.
+    predicted = (probabilities / (label_counts + 0.5)).argmax(1)
+    order = np.lexsort((-probabilities[np.arange(len(labels)), predicted], predicted))
     sizes = np.bincount(predicted, minlength=classes)
     rank = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    anchors = order[rank < share * sizes[predicted[order]]]
+    anchors = order[rank < label_counts[predicted[order]]]
     return np.bincount(predicted[anchors] * classes + labels[anchors], minlength=classes**2).reshape(classes, classes)
 
 
-def _shrink(counts: np.ndarray, base: np.ndarray) -> np.ndarray:
-    """Each row's shares, pulled towards `base` as strongly as makes the counts likeliest (empirical Bayes)."""
+def _shrink(counts: np.ndarray, *bases: np.ndarray) -> np.ndarray:
+    """Each row's shares, pulled towards one of `bases` as makes the counts likeliest (empirical Bayes)."""
     totals = counts.sum(1)
     seen = np.nonzero(counts > 1e-3)  # the other cells add nothing to the evidence
-    cells, shares = counts[seen], np.broadcast_to(base, counts.shape)[seen]
 
-    def evidence(strength: float) -> float:
-        prior = strength * shares
-        return np.sum(gammaln(strength) - gammaln(strength + totals)) + np.sum(gammaln(prior + cells) - gammaln(prior))
+    def evidence(choice: tuple[float, np.ndarray]) -> float:
+        strength, base = choice
+        prior = strength * np.broadcast_to(base, counts.shape)[seen]
+        of_totals = gammaln(strength) - gammaln(strength + totals)
+        head_start = CONSTANTS.even_slips_log_odds * (base is bases[0])
+        return head_start + np.sum(of_totals) + np.sum(gammaln(prior + counts[seen]) - gammaln(prior))
 
-    strength = max(PRIOR_STRENGTHS, key=evidence)
+    strength, base = max(itertools.product(PRIOR_STRENGTHS, bases), key=evidence)
     return (counts + strength * base) / (totals[:, None] + strength)
 
 
@@ -36,7 +44,10 @@ def noise_matrix(counts: np.ndarray, label_shares: np.ndarray) -> np.ndarray:
     elsewhere = 1 - np.eye(len(counts))
     flips = counts * elsewhere
     overall = (flips.sum() + 0.5) / (counts.sum() + 1)
-    rates = _shrink(np.stack([flips.sum(1), np.diag(counts)], 1), np.array([overall, 1 - overall]))[:, :1]
+    # All classes may slip equally often. Or a slip draws any label by its share, so that a rare class loses the most.
+    by_shares = np.minimum(overall * (1 - label_shares) / (1 - label_shares @ label_shares), 0.99)
+    usual_rates = np.array([overall, 1 - overall]), np.column_stack([by_shares, 1 - by_shares])
+    rates = _shrink(np.stack([flips.sum(1), np.diag(counts)], 1), *usual_rates)[:, :1]
     even = label_shares * elsewhere
     targets = _shrink(flips, even / even.sum(1, keepdims=True))
     # A class is named by its likeliest label; without this, a class could drift into being another.

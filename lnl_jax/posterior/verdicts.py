@@ -4,30 +4,43 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
+from scipy.special import expit
 
+from lnl_jax.posterior.calibration import chance_wrong, likeliest_other
+from lnl_jax.posterior.constants import CONSTANTS
 from lnl_jax.posterior.evidence import NO_CLASS, UNVERIFIED, Evidence
 from lnl_jax.posterior.infer import Posterior
 
-FLAG_FROM = 0.4  # under even odds, since a missed error costs more than a needless look
-# `relabel` and `unknown` change the data, so the labels themselves must show this much, without any guessed errors.
-RELABEL_FROM = 0.9
-UNKNOWN_FROM = 0.6  # this chance errs on the low side: past it, over nine rows in ten were truly of no class
 
-
-def conflicts(copies: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
-    """The row numbers of each group of copies that holds more than one label. Both arguments are int[N]."""
+def conflicts(evidence: Evidence) -> list[np.ndarray]:
+    """The row numbers of each group of copies that holds more than one label."""
+    copies = evidence.copies
+    if copies is None:
+        return []
     groups = defaultdict(list)
     for row in np.flatnonzero(np.bincount(copies)[copies] > 1).tolist():
         groups[copies[row]].append(row)
-    return [np.array(rows) for rows in groups.values() if len(set(labels[rows])) > 1]
+    return [np.array(rows) for rows in groups.values() if len(set(evidence.labels[rows])) > 1]
 
 
-def _seem_labelled_at_random(rows: np.ndarray, labels: np.ndarray, predictions: np.ndarray) -> bool:
-    """Whether the labels of `rows` match their looks more nearly by chance, as strangers' do, than always."""
-    nearest = predictions[rows].argmax(1)
-    shares = np.bincount(labels, minlength=predictions.shape[1]) / len(labels)
-    matches = np.sum(nearest == labels[rows])
-    return bool(matches <= (shares[nearest].sum() + len(rows)) / 2)
+def flagged_from(wrong: np.ndarray) -> float:
+    """The chance of a wrong label from which flags are expected to match the errors best, as F1 measures it.
+
+    That is half of the best F1 that can be expected (Lipton et al. 2014), so it is lower where errors are hard to find.
+    """
+    found = np.cumsum(np.sort(wrong)[::-1])
+    half_of_f1 = found / (np.arange(1, len(wrong) + 1) + wrong.sum())
+    return max(float(half_of_f1.max(initial=0)), CONSTANTS.least_to_flag)
+
+
+def _seem_labelled_at_random(rows: np.ndarray, evidence: Evidence, predictions: np.ndarray) -> bool:
+    """Whether the labels of `rows` surely match their content only by chance, as strangers' do, and not as usual."""
+    nearest = predictions[: len(evidence.labels)].argmax(1)
+    is_match = nearest == evidence.labels
+    by_chance = evidence.label_shares[nearest[rows]]
+    usual = (is_match.sum() + 1) / (len(is_match) + 2)
+    odds = np.where(is_match[rows], by_chance / usual, (1 - by_chance) / (1 - usual))
+    return bool(expit(np.log(odds).sum()) > CONSTANTS.sure_from)
 
 
 def decide(
@@ -44,27 +57,28 @@ def decide(
     Returns:
         The verdicts, [N], and each row's suggested class, int[N], which is `NO_CLASS` if there is none.
     """
-    labels, rows = evidence.labels, np.arange(len(evidence.labels))
+    labels, rows, truth = evidence.labels, np.arange(len(evidence.labels)), posterior.truth
     is_open = evidence.verified == UNVERIFIED
-    own = posterior.truth[rows, labels]
-    others = posterior.truth[:, :-1].copy()
-    others[rows, labels] = -1
-    best_other = others.argmax(1)
+    wrong = chance_wrong(truth, labels)
+    best_other = likeliest_other(truth, labels)
+    is_flagged = wrong > flagged_from(wrong[is_open & ~posterior.unjudged])
 
-    is_of_no_class = posterior.shown[:, -1] > UNKNOWN_FROM
+    is_of_no_class = truth[:, -1] > CONSTANTS.unknown_from
     # Distance alone cannot tell a stranger from an odd member of its class, so the labels must bear it out.
-    if not _seem_labelled_at_random(np.flatnonzero(is_of_no_class & is_open), labels, posterior.predictions):
+    if not _seem_labelled_at_random(np.flatnonzero(is_of_no_class & is_open), evidence, posterior.predictions):
         is_of_no_class &= ~is_open
-    is_other_class = posterior.shown[rows, best_other] > RELABEL_FROM
-    if evidence.answers is not None:  # the vote gives way wherever the consensus differs
-        is_other_class = posterior.shown.argmax(1) == best_other
+
+    # A label changes where that is expected to help. Until people have said how often it does, it must be surely wrong.
+    is_other_class = truth[rows, best_other] > np.maximum(truth[rows, labels], truth[:, -1])
+    if evidence.sample is None and evidence.answers is None:
+        is_other_class &= wrong > CONSTANTS.sure_from
     verdict = np.select(
-        [posterior.unjudged, own > 1 - FLAG_FROM, is_of_no_class & is_incomplete, is_of_no_class, is_other_class],
+        [posterior.unjudged, ~is_flagged, is_of_no_class & is_incomplete, is_of_no_class, is_other_class],
         ["unsure", "keep", "unsure", "unknown", "relabel"],
         "unsure",
     )
-    for group in conflicts(posterior.copies, labels):  # one row cannot rightly have two labels
-        best = labels[group[np.argmax(own[group] + ~is_open[group])]]
+    for group in conflicts(evidence):  # one row cannot rightly have two labels
+        best = labels[group[np.argmax(~is_open[group] - wrong[group])]]
         verdict[group[(labels[group] != best) & (verdict[group] == "keep") & is_open[group]]] = "unsure"
 
     has_no_suggestion = (verdict == "unknown") | posterior.unjudged

@@ -56,21 +56,28 @@ def _cells(column: np.ndarray) -> list[Any]:
     return cells.tolist()
 
 
+def _columns(data: Dataset, rows: np.ndarray) -> dict[str, Any]:
+    if data.features is None:
+        return {}
+    columns = list(data.features)[: selection.MAX_COLUMNS]
+    typed = {name: cells for name, cells in (data.cells or {}).items() if cells.dtype == object}
+    shown = data.features | typed  # dates and amounts, as they were typed
+    return {"columns": columns, "cells": [_cells(shown[name][rows]) for name in columns]}
+
+
 def _what_rows_hold(data: Dataset, rows: np.ndarray, folder: Path) -> dict[str, Any]:
+    """Every part of the rows, and which of them the page `shows` first."""
     numbers = rows.tolist()
+    parts = _columns(data, rows)
+    if data.texts is not None:
+        longest = TEXT_CHARACTERS // len(rows)
+        parts["texts"] = [_cut(data.texts[row], longest) for row in numbers]
     if data.pictures is not None:
         from lnl_jax.review import pictures
 
-        return {"shows": "pictures", "links": pictures.links(data.pictures, numbers, folder)}
-    if data.texts is not None:
-        longest = TEXT_CHARACTERS // len(rows)
-        return {"shows": "texts", "texts": [_cut(data.texts[row], longest) for row in numbers]}
-    if data.features is not None:
-        columns = list(data.features)[: selection.MAX_COLUMNS]
-        typed = {name: cells for name, cells in (data.cells or {}).items() if cells.dtype == object}
-        shown = data.features | typed  # dates and amounts, as they were typed
-        return {"shows": "cells", "columns": columns, "cells": [_cells(shown[name][rows]) for name in columns]}
-    return {"shows": "ids"}
+        parts["links"] = pictures.links(data.pictures, numbers, folder)
+    views = {"links": "pictures", "texts": "texts", "cells": "cells"}
+    return {"shows": next((view for part, view in views.items() if part in parts), "ids"), **parts}
 
 
 def _geometry(

@@ -11,8 +11,8 @@ if TYPE_CHECKING:
 
 MEANINGS = {
     "keep": "the label is probably right",
-    "relabel": "clearly of another class",
-    "unknown": "clearly of no class",
+    "relabel": "probably of the suggested class",
+    "unknown": "probably of no class",
     "unsure": "worth a look",
     "unreadable": "listed in summary.json",
 }
@@ -29,8 +29,10 @@ def _how_many_wrong(summary: dict[str, Any], folder: Path) -> list[str]:
     if estimate is not None:
         found = f"at least {low:.1%} of the labels are wrong; our estimate, which may be far off, is {estimate:.1%}"
     advice = f"to settle it, answer the {spot_check['rows']} random rows of the spot check, which the review opens on"
+    hard = "  the labels may also be hard to predict, and not wrong; nothing but a person's answers can tell"
     return [
         found,
+        *([hard] if summary["may_be_hard"] else []),
         f"  {advice}",
         f"  or add a column 'label' to {folder / 'spot_check.csv'}, and give it as --verified",
     ]
@@ -40,6 +42,12 @@ def of_labels(summary: dict[str, Any], folder: Path) -> list[str]:
     """What the audit in `folder` found of the labels."""
     lines = [f"{summary['rows']:,} rows in {len(summary['classes']):,} classes", *_how_many_wrong(summary, folder)]
     lines += [f"{verdict:10} {count:9,}  {MEANINGS[verdict]}" for verdict, count in summary["verdicts"].items()]
+    changes = summary["changes"]
+    if changes["rows"]:
+        lines.append(
+            f"of the audit's {changes['rows']:,} changes, about {changes['expected_right']:,} "
+            f"are expected to be right, and {changes['expected_spoiled']:,} to spoil a right label"
+        )
     for pair in summary["confused_pairs"][:3]:
         lines.append(f"labelled {pair['given']!r} but probably {pair['true']!r}: about {pair['rows']:,}")
     for pair in summary["misnamed_classes"]:
@@ -82,10 +90,8 @@ def of_training(result: dict[str, Any], folder: Path) -> list[str]:
     """What training did, from the content of `result.json`."""
     lines = [f"distrusted {result['distrusted']:,} of {result['rows']:,} rows: see {folder / 'distrusted.csv'}"]
     if "method_noise_rate" in result:
-        config = result["config"]
-        verb = "estimated" if config["assumed_noise_rate"] is None else "was told"
         lines.append(
-            f"{config['method']} {verb} a noise rate of {result['method_noise_rate']:.1%}; "
+            f"{result['config']['method']} went by a noise rate of {result['method_noise_rate']:.0%}; "
             "to give another, add --set assumed_noise_rate=RATE"
         )
     if "test_accuracy" not in result:

@@ -39,7 +39,10 @@ class _Audit:
     review: Review
     encoded: Encoded
     judgement: Judgement
-    copies: list[np.ndarray]
+
+    @property
+    def copies(self) -> list[np.ndarray]:
+        return self.judgement.case.copies
 
 
 def _splits_summary(data: Dataset, findings: Findings) -> dict[str, Any]:
@@ -99,7 +102,7 @@ def _write(done: _Audit, staging: Path, folder: Path, export: Collection[str], *
     page = report.render(
         folder,
         data,
-        done.encoded.embeddings,
+        done.encoded.main_part,
         findings,
         review,
         copies=done.copies,
@@ -186,7 +189,7 @@ def audit(
 
     encoded = encoders.encode(encoders.choose(data, backbone, image_size), data, quiet=quiet)
     judgement = judge(data, encoded, review.labels, seed=seed, quiet=quiet)
-    done = _Audit(data, review, encoded, judgement, encoders.find_copies(data, encoded))
+    done = _Audit(data, review, encoded, judgement)
     summary = judgement.findings.summary
     summary |= _summary_of_input(done)
     if max_noise is not None:

@@ -11,7 +11,6 @@ from sklearn.utils import check_consistent_length, check_random_state, column_or
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from lnl_jax import encoders
 from lnl_jax.data import labels, readers
 from lnl_jax.data.dataset import Dataset, Kind, LabelType, class_names
 from lnl_jax.data.features import read_features, with_features
@@ -118,9 +117,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         )
         lesson = fitting.prepare_lesson(plan, {}, quiet=True)
         self.model_ = fitting.model_of(lesson, fitting.train_nets(lesson, quiet=True))
-        self.findings_ = results.audit_result(
-            plan.data, lesson.judgement.findings, {}, encoders.find_copies(plan.data, lesson.encoded)
-        )
+        self.findings_ = results.audit_result(plan.data, lesson.judgement.findings, {}, lesson.judgement.case.copies)
         return self
 
     def _classify(self, X: Any) -> Predictions:

@@ -9,20 +9,22 @@ import numpy as np
 
 from lnl_jax import encoders, loop, methods, posterior
 from lnl_jax.base import Memory
-from lnl_jax.config import Setup, override, unread, validate
+from lnl_jax.config import NOISE_RATE_KEY, Setup, override, unread, validate
 from lnl_jax.data.dataset import Dataset, Kind, listed
 from lnl_jax.data.options import Form
 from lnl_jax.data.pictures import Framing
 from lnl_jax.data.source import Source
 from lnl_jax.data.splits import Role
 from lnl_jax.encoders import Encoded, Encoder
+from lnl_jax.encoders.joined import JoinedEncoder
 from lnl_jax.encoders.pictures import PictureEncoder
 from lnl_jax.encoders.tables import TableEncoder
+from lnl_jax.encoders.vectors import is_narrow_or_yes_or_no
 from lnl_jax.errors import require, warn
 from lnl_jax.loop.state import initial_state
 from lnl_jax.loop.step import Net
 from lnl_jax.models import build_model
-from lnl_jax.posterior.features import Lift, is_table
+from lnl_jax.posterior.features import Lift
 from lnl_jax.runtime import progress
 from lnl_jax.workflows.judging import Judgement, judge
 from lnl_jax.workflows.model import Finetuned, Head, Model, net_inputs
@@ -38,23 +40,28 @@ class Plan:
         encoder: Turns them into vectors.
         setup: The method and all its settings.
         network: What the nets will be.
-        began_before_0_4: The run goes on from a checkpoint of a release that scaled all of a vector's columns alike.
+        work_format: The format of the work folder that the run goes on in, if it has begun.
+        chosen: The keys of the settings that the user gave.
     """
 
     data: Dataset
     encoder: Encoder
     setup: Setup
     network: Head | Finetuned
-    began_before_0_4: bool = False
+    work_format: int | None = None
+    chosen: frozenset[str] = frozenset()
 
     @property
     def form(self) -> Form:
         """The form that new rows must have. They need no column that the encoder left out."""
         form = Form.of(self.data)
-        if not isinstance(self.encoder, TableEncoder):
-            return form
-        used = {column.name for column in self.encoder.columns}
-        return Form(form.kind, {name: kind for name, kind in form.columns.items() if name in used})
+        if isinstance(self.encoder, TableEncoder):
+            return Form(form.kind, {name: form.columns[name] for name in form.columns if name in self.encoder.names})
+        if not isinstance(self.encoder, JoinedEncoder):
+            return Form(form.kind, form.columns)
+        used = self.encoder.details.names if self.encoder.details else ()
+        details = {name: spelling for name, spelling in form.details.items() if name in used}
+        return Form(form.kind, form.columns, form.captions if self.encoder.captions else (), details)
 
 
 @dataclass(frozen=True)
@@ -101,7 +108,7 @@ def training_rows(data: Dataset, decided_labels: Mapping[str, str]) -> Dataset:
 
 def _is_tabular(data: Dataset) -> bool:
     if data.kind is Kind.EMBEDDINGS and data.embeddings is not None:
-        return is_table(data.embeddings)
+        return is_narrow_or_yes_or_no(data.embeddings)
     return data.kind is Kind.TABLE
 
 
@@ -115,13 +122,19 @@ def plan_training(
     backbone: str | Path | None,
     image_size: int,
     seed: int,
-    began_before_0_4: bool = False,
+    work_format: int | None = None,
 ) -> Plan:
     """Choose the encoder and the setup for the training rows `data`. The options are those of `lnl_jax.train`.
 
-    A run that `began_before_0_4` goes on as it began: on the central square of each image, and with one setup for all
-    vectors.
+    A run that began under an earlier `work_format` goes on as it began. Up to format 2, that is on the rows' main part
+    and with the English encoder. In format 1 it is also on the central square of each image, and with one setup for
+    all vectors.
     """
+    began_before_0_4 = work_format == 1
+    if finetune or work_format in (1, 2):
+        data = data.main_part
+    if work_format in (1, 2) and data.kind is Kind.TEXT:
+        backbone = backbone or encoders.DEFAULT_TEXT_BACKBONE
     changes = {"method": method, "seed": seed} | ({} if epochs is None else {"train.epochs": epochs})
     changes |= settings or {}
     require(
@@ -143,22 +156,34 @@ def plan_training(
     for key in sorted(unread(setup) & set(changes)):
         warn(f"{setup.method} does not read {key}, so setting it changes nothing")
     network = Finetuned(setup.augment.crop) if finetune else Head(setup.model.width, setup.model.depth)
-    return Plan(data, encoder, setup, network, began_before_0_4)
+    return Plan(data, encoder, setup, network, work_format, frozenset(changes))
 
 
 def _recipe(setup: Setup) -> Any:
     return methods.recipe(setup.method, setup.train.budget._replace(from_scratch=False), setup)
 
 
+def _told_the_noise_rate(plan: Plan, rate: float | None) -> Plan:
+    """`plan` with the audit's estimate in the settings that depend on the noise rate, so that there is only one."""
+    if rate is None or plan.work_format in (1, 2):
+        return plan
+    rate = round(rate, 2)
+    # A mixture splits even clean rows in two. The fewer labels are wrong, the sooner such a split is overruled.
+    by_rate = {NOISE_RATE_KEY: min(rate, 0.99), "dividemix.least_clean": max(round(1 - rate, 2), 0.5)}
+    idle = unread(plan.setup) | plan.chosen
+    return replace(plan, setup=override(plan.setup, {key: value for key, value in by_rate.items() if key not in idle}))
+
+
 def prepare_lesson(plan: Plan, decided_labels: Mapping[str, str], *, quiet: bool) -> Lesson:
     """Encode and judge the training rows. `decided_labels` holds a person's label by id, with "" for no class."""
     encoded = encoders.encode(plan.encoder, plan.data, quiet=quiet)
     lift = None
-    if plan.began_before_0_4:
+    if plan.work_format == 1:  # that release scaled all of a vector's columns alike
         rows = [row for row in encoded.readable if plan.data.labels[row] or decided_labels.get(plan.data.ids[row])]
         lift = Lift.fit_evenly(encoded.embeddings[rows])
     judgement = judge(plan.data, encoded, decided_labels, seed=plan.setup.seed, quiet=quiet, lift=lift)
     case = judgement.case
+    plan = _told_the_noise_rate(plan, judgement.findings.summary["noise_rate"])
 
     # A person's word is final: their label replaces the given one, and their rows of no class are left out.
     used = case.evidence.verified != posterior.NO_CLASS

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lnl_jax import encoders
 from lnl_jax.data.dataset import Dataset, class_names
 from lnl_jax.encoders import Encoded
 from lnl_jax.errors import warn
@@ -28,6 +29,7 @@ class Case:
         skipped: How many of those a person passed over while answering it.
         misnamed: For each class that seems to be filed under the wrong name, the class whose name fits it.
         annotators: The name of each annotator's number.
+        copies: The places of each group of copies in the dataset.
     """
 
     rows: np.ndarray
@@ -38,6 +40,7 @@ class Case:
     skipped: int
     misnamed: dict[int, int]
     annotators: list[str]
+    copies: list[np.ndarray]
 
 
 def _answers(data: Dataset, rows: np.ndarray, labels: np.ndarray, number_of: Mapping[str, int]) -> Answers | None:
@@ -89,7 +92,8 @@ def gather(data: Dataset, encoded: Encoded, decided_labels: Mapping[str, str], l
     unlabelled = np.setdiff1d(readable, rows)
     judged = np.r_[rows, unlabelled]
     embeddings = encoded.embeddings if len(rows) == len(data) else encoded.embeddings[judged]
-    name_scores, misnamed = _name_scores(data.name_embeddings or encoded.name_embeddings, embeddings, labels, classes)
+    main_part = embeddings[:, : encoded.main_part.shape[1]]
+    name_scores, misnamed = _name_scores(data.name_embeddings or encoded.name_embeddings, main_part, labels, classes)
 
     had_label = np.flatnonzero([bool(data.labels[row]) for row in label_of])
     is_decided = verified != UNVERIFIED
@@ -100,11 +104,16 @@ def gather(data: Dataset, encoded: Encoded, decided_labels: Mapping[str, str], l
         (is_decided & (verified != labels))[had_label],
     )
     reached = had_label[drawn.rows[: drawn.reached]]
+    copies = encoders.find_copies(data, encoded)
+    same, related = encoders.kinship(data, encoded, copies)
     evidence = Evidence(
         embeddings=embeddings,
         labels=labels,
         classes=len(classes),
         verified=verified,
+        parts=encoded.parts,
+        copies=same[rows],
+        groups=related[rows],
         outside_scores=(*_log_probabilities(data, judged, classes), *name_scores),
         answers=_answers(data, rows, labels, number_of),
         sample=reached[is_decided[reached]] if drawn.reached else None,
@@ -119,4 +128,5 @@ def gather(data: Dataset, encoded: Encoded, decided_labels: Mapping[str, str], l
         skipped=int(np.sum(~is_decided[reached])),
         misnamed=misnamed,
         annotators=data.annotations.annotators if data.annotations else [],
+        copies=copies,
     )

@@ -9,7 +9,7 @@ from lnl_jax import posterior
 from lnl_jax.data.dataset import Dataset, listed
 from lnl_jax.encoders import Encoded
 from lnl_jax.errors import warn
-from lnl_jax.posterior import NO_CLASS, Posterior, hidden, verdicts
+from lnl_jax.posterior import NO_CLASS, Posterior, calibration, verdicts
 from lnl_jax.posterior.features import Lift, sum_by
 from lnl_jax.posterior.findings import Findings
 from lnl_jax.runtime import progress
@@ -25,17 +25,9 @@ class Judgement(NamedTuple):
     findings: Findings
 
 
-def _has_gap(data: Dataset, decided_labels: Mapping[str, str]) -> np.ndarray:
-    """bool[N]: the row of a feature table lacks a cell, and no person has decided it."""
-    has_gap = np.zeros(len(data), bool)
-    for cells in (data.features or {}).values():
-        has_gap |= cells == "" if cells.dtype == object else np.isnan(cells)
-    rows = np.flatnonzero(has_gap)
-    has_gap[rows] = [data.ids[row] not in decided_labels for row in rows]
-    return has_gap
-
-
-def _findings(data: Dataset, case: Case, inferred: Posterior, decided_labels: Mapping[str, str]) -> Findings:
+def _findings(
+    data: Dataset, encoded: Encoded, case: Case, inferred: Posterior, decided_labels: Mapping[str, str]
+) -> Findings:
     """The findings, with a summary that is still empty."""
     count, evidence = len(data), case.evidence
     name_of = np.array([*case.class_names, ""], object)  # so that NO_CLASS has no name
@@ -47,12 +39,13 @@ def _findings(data: Dataset, case: Case, inferred: Posterior, decided_labels: Ma
     pred_probs[np.r_[case.rows, case.unlabelled]] = inferred.predictions
 
     # Rows that lack the same cells look alike and fit no class. That shows missing data, and not a stranger.
-    has_gap = _has_gap(data, decided_labels)
+    has_gap = np.zeros(count, bool)
+    has_gap[[row for row in encoded.incomplete if data.ids[row] not in decided_labels]] = True
 
     verdict[case.rows], suggested_class = verdicts.decide(evidence, inferred, case.misnamed, has_gap[case.rows])
     suggested[case.rows] = name_of[suggested_class]
     p_unknown[case.rows] = inferred.truth[:, -1]
-    p_wrong[case.rows] = hidden.chance_wrong(inferred.truth, evidence.labels).clip(0, 1)
+    p_wrong[case.rows] = calibration.chance_wrong(inferred.truth, evidence.labels).clip(0, 1)
     verdict[(given == "") & (verdict == "keep")] = "relabel"  # a person supplied the missing label
 
     blank = case.unlabelled
@@ -110,6 +103,6 @@ def judge(
         )
     elif not inferred.informative:
         warn("the rows predict their labels no better than chance; check that rows and labels line up")
-    findings = _findings(data, case, inferred, decided_labels)
+    findings = _findings(data, encoded, case, inferred, decided_labels)
     findings.summary.update(summary.of_labels(data, encoded, case, inferred, findings, decided_labels))
     return Judgement(case, inferred, findings)

@@ -56,18 +56,21 @@ def _joined(first: Any, second: Any) -> Any:
 
 def leaked_rows(training: Dataset, encoded: Encoded, held_out: Dataset, held_out_encoded: Encoded) -> np.ndarray:
     """bool[H]: the row of `held_out` has an exact or near copy in `training`. One encoder must have encoded both."""
+    training, held_out = training.main_part, held_out.main_part
     vectors = _joined(encoded.embeddings, held_out_encoded.embeddings)
     both = Dataset(
         training.kind,
         ids=training.ids + held_out.ids,
         labels=training.labels + held_out.labels,
         pictures=_joined(training.pictures, held_out.pictures),
-        embeddings=None if training.embeddings is None else vectors,
+        embeddings=None if training.embeddings is None else _joined(encoded.main_part, held_out_encoded.main_part),
         texts=_joined(training.texts, held_out.texts),
         features=_joined(training.features, held_out.features),
     )
     problems = encoded.problems | {len(training) + row: reason for row, reason in held_out_encoded.problems.items()}
     looks = _joined(encoded.looks, held_out_encoded.looks)
-    groups = encoders.find_copies(both, replace(encoded, embeddings=vectors, problems=problems, looks=looks))
+    incomplete = [*encoded.incomplete, *(len(training) + row for row in held_out_encoded.incomplete)]
+    of_both = replace(encoded, embeddings=vectors, problems=problems, looks=looks, incomplete=incomplete)
+    groups = encoders.find_copies(both, of_both)
     is_training = np.arange(len(both)) < len(training)
     return _leaked(groups, is_training, ~is_training)[len(training) :]

@@ -1,7 +1,7 @@
 """A fitted classifier in memory, and what it predicts."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.special import softmax
@@ -22,11 +22,21 @@ from lnl_jax.loop.feed import Feed
 from lnl_jax.loop.step import Net
 from lnl_jax.models import Classifier, weights
 from lnl_jax.models.plain import MLP
-from lnl_jax.posterior.scorer import Scorer
+from lnl_jax.posterior.features import Lift
 from lnl_jax.runtime import parallel
 from lnl_jax.workflows.results import as_frame
 
 BATCH_SIZE = 32
+
+
+class NoClassScore(Protocol):
+    """Gives each row's chance of belonging to no class, float[N], from the encoder's vectors, [N, D]."""
+
+    @property
+    def lift(self) -> Lift:
+        """Puts those vectors on the scale that it and the nets read."""
+
+    def __call__(self, embeddings: np.ndarray) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
@@ -91,7 +101,7 @@ class Model:
     encoder: Encoder
     network: Head | Finetuned
     nets: list[Tree]
-    scorer: Scorer
+    scorer: NoClassScore
 
     def classifier(self) -> Classifier:
         """The Flax module that `nets` are the variables of."""
@@ -102,7 +112,7 @@ class Model:
 
 
 def net_inputs(
-    network: Head | Finetuned, encoder: Encoder, scorer: Scorer, data: Dataset, encoded: Encoded, rows: np.ndarray
+    network: Head | Finetuned, encoder: Encoder, scorer: NoClassScore, data: Dataset, encoded: Encoded, rows: np.ndarray
 ) -> Inputs:
     """What nets of the kind `network` read of the row numbers `rows`: images, or vectors put on a common scale."""
     if isinstance(network, Head):

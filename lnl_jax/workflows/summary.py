@@ -7,11 +7,12 @@ import numpy as np
 
 from lnl_jax.data.dataset import Dataset
 from lnl_jax.encoders import Encoded
-from lnl_jax.posterior import Posterior, counting, crowd, verdicts
+from lnl_jax.posterior import UNVERIFIED, Posterior, counting, crowd, verdicts
 from lnl_jax.posterior.findings import FORMAT, VERDICTS, Annotator, Findings
 from lnl_jax.workflows.gathering import Case
 
 MOST_CONFUSED_PAIRS = 20
+HARD_SHARE = 0.1  # of the rows; if so many more labels may be right than is estimated, the summary says so
 
 
 def annotators(case: Case, inferred: Posterior) -> list[Annotator]:
@@ -34,11 +35,25 @@ def _how_many_wrong(case: Case, inferred: Posterior, findings: Findings) -> dict
     return {
         "noise_rate": round(estimate, 4) if can_estimate else None,
         "noise_rate_range": [round(low, 4), None if high is None else round(high, 4)],
+        "may_be_hard": bool(can_estimate and high is None and estimate - inferred.least_wrong > HARD_SHARE),
         "unknown_rate": round(float(findings.p_unknown[case.rows].mean()), 4),
         "spot_check": {
             "rows": len(case.spot_check),
             "answered": 0 if evidence.sample is None else len(evidence.sample),
         },
+    }
+
+
+def _changes(case: Case, findings: Findings, inferred: Posterior) -> dict[str, int]:
+    """How many labels the audit changes by itself, and how many of those are expected to be right before and after."""
+    verdict, is_open = findings.verdict[case.rows], case.evidence.verified == UNVERIFIED
+    rows = np.flatnonzero(is_open & ((verdict == "relabel") | (verdict == "unknown")))
+    column_of = {name: column for column, name in enumerate([*case.class_names, ""])}
+    suggested = [column_of[name] for name in findings.suggested_label[case.rows[rows]]]
+    return {
+        "rows": len(rows),
+        "expected_right": round(float(inferred.truth[rows, suggested].sum())),
+        "expected_spoiled": round(float(inferred.truth[rows, case.evidence.labels[rows]].sum())),
     }
 
 
@@ -77,12 +92,13 @@ def of_labels(
     """The entries of `summary.json` that docs/reference/audit-outputs.md lists under "The labels"."""
     names = case.class_names
     how_many = _how_many_wrong(case, inferred, findings)
-    conflicts = [case.rows[group] for group in verdicts.conflicts(inferred.copies, case.evidence.labels)]
+    conflicts = [case.rows[group] for group in verdicts.conflicts(case.evidence)]
     has_pairs = inferred.informative or case.evidence.answers is not None
     return {
         "format": FORMAT,
         "rows": len(data),
         "verdicts": {name: int(np.sum(findings.verdict == name)) for name in VERDICTS},
+        "changes": _changes(case, findings, inferred),
         "verified": sum(name in decided_labels for name in data.ids),
         **how_many,
         "classes": _per_class(case, findings, can_estimate=how_many["noise_rate"] is not None),

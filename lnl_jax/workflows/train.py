@@ -105,7 +105,7 @@ def _work_folder(folder: Path, identity: dict[str, Any], *, may_replace: bool) -
     """Where to train: in `folder`, or inside it if it holds another run, which stays whole until this one is done."""
     stored_format = workdir.stored_format(folder)
     changes = workdir.differences(folder, identity) if stored_format else []
-    if not changes and not (may_replace and stored_format == 1):  # an old run's nets do not fit today's inputs
+    if not changes and not (may_replace and stored_format in (1, 2)):  # an old run's nets may not fit today's inputs
         return folder
     if not may_replace:
         settings = [change for change in changes if "fingerprint" not in change]
@@ -228,7 +228,7 @@ def train(
         backbone=backbone,
         image_size=image_size,
         seed=seed,
-        began_before_0_4=not replace and workdir.stored_format(folder) == 1,
+        work_format=None if replace else workdir.stored_format(folder),
     )
     held_out = _held_out(data, plan, test, columns)
     prepare.protect_inputs(held_out.origins if held_out else (), outputs)
@@ -236,9 +236,9 @@ def train(
     lesson = fitting.prepare_lesson(plan, decided_labels, quiet=quiet)
     exam = scoring.prepare_exam(lesson, held_out, quiet=quiet) if held_out else None
     data_fingerprint = _fingerprint(lesson, exam)
-    work = _work_folder(folder, runner.identity(plan.setup, data_fingerprint), may_replace=replace)
+    work = _work_folder(folder, runner.identity(lesson.plan.setup, data_fingerprint), may_replace=replace)
     with runner.trained(
-        plan.setup,
+        lesson.plan.setup,
         lesson.source,
         exam.source if exam else None,
         work,

@@ -89,7 +89,13 @@ def test_new_rows_take_the_columns_and_types_of_the_training_rows():
 @pytest.mark.parametrize(
     ("text", "roles"),
     [
-        ("text,source,label\nhi,web,a", {"text": ["text"], "labels": ["label"], "not read": ["source"]}),
+        ("text,source,label\nhi,web,a", {"text": ["text"], "features": ["source"], "labels": ["label"]}),
+        ("title,body,label\nthe news,all is well,a", {"text": ["title", "body"], "labels": ["label"]}),
+        ("review,stars,label\nvery good,5,a", {"text": ["review"], "features": ["stars"], "labels": ["label"]}),
+        (
+            "text,old_label,_id,label\nhi,b,7,a",
+            {"text": ["text"], "labels": ["label"], "not read": ["old_label"], "ids": ["_id"]},
+        ),
         (",Review,Sentiment\n0,good,a", {"text": ["Review"], "labels": ["Sentiment"], "ids": ["Unnamed: 0"]}),
         ("blurb,class,Set\nall is well,a,dev", {"text": ["blurb"], "labels": ["class"], "splits": ["Set"]}),
         ("x,y,target\n1,2,a", {"features": ["x", "y"], "labels": ["target"]}),
@@ -104,8 +110,6 @@ def test_usual_columns_are_found(tmp_path, text, roles):
     ("text", "cause"),
     [
         ("text,class,category\nhi,a,b", "'class', 'category'; say which with --label-column"),
-        ("title,body,label\nthe news,all is well,a", "--text-column 'title'"),
-        ("review,stars,label\nvery good,5,a", "--ignore-columns 'review'"),
         ("left,right,label\na.jpg,b.jpg,a", "--path-column"),
         ("text,toxic,rude\nhi,0,1\nho,1,0", "several labels a row"),
         ("text,label\nhi,\"['a', 'b']\"\nho,['a']", "several labels a row"),

@@ -7,10 +7,13 @@ import os
 
 import numpy as np
 import pytest
+from helpers import swatch
 
 import lnl_jax
 from lnl_jax import DataWarning, InputError, encoders
+from lnl_jax.data import readers
 from lnl_jax.data.dataset import Dataset, Kind
+from lnl_jax.models import weights
 
 TEXTS = ["The cat sat on the mat.", "Crème brûlée, s'il vous plaît 🙂", "a very long text " * 100]
 MINILM = [[0.5714, -0.5077, 0.2503, -0.15], [-0.1804, -0.3561, 0.1411, 0.4276], [-0.216, -0.1228, -0.1041, -0.4486]]
@@ -49,10 +52,17 @@ def test_texts_match_their_reference_and_a_cut_is_announced(name, expected):
     np.testing.assert_allclose(quarters(encoded.embeddings), expected, atol=3e-4)
 
 
-def test_texts_in_another_language_are_pointed_to_the_multilingual_encoder():
+def test_texts_in_another_language_get_the_multilingual_encoder_or_are_pointed_to_it(monkeypatch):
     data = texts(["Die Lieferung verspätete sich leider erheblich, obwohl wir rechtzeitig bestellt hatten"] * 8)
     with pytest.warns(DataWarning, match="--backbone multilingual"):
-        encoder_for(data, "minilm").encode(data, quiet=True)
+        (english := encoder_for(data, "minilm")).encode(data, quiet=True)
+
+    asked = []
+    monkeypatch.setattr(weights, "locate", lambda name, _: asked.append(name) or english.folder)
+    encoders.choose(texts(["The delivery was very late, although we had ordered in good time"] * 8), None, 224)
+    assert asked == ["minilm"]
+    encoders.choose(data, None, 224)
+    assert asked[-1] == "multilingual"
 
 
 def test_a_stored_model_of_texts_predicts(tmp_path):
@@ -62,6 +72,32 @@ def test_a_stored_model_of_texts_predicts(tmp_path):
     rows = [(form.format(word), label) for label, words in subjects.items() for word in words.split() for form in forms]
     lnl_jax.train({"text": [text for text, _ in rows], "label": [label for _, label in rows]}, tmp_path, quiet=True)
     assert lnl_jax.predict(tmp_path, ["a pizza", "a lion"], quiet=True).label.tolist() == ["food", "animal"]
+
+
+def test_a_picture_its_caption_and_a_column_are_stored_together(tmp_path, backbone):
+    encoder_for(texts(TEXTS), "minilm")
+    rng, rows = np.random.default_rng(0), np.arange(60)
+    words = [["soup", "bread", "pasta", "cheese", "rice"], ["horse", "tiger", "rabbit", "wolf", "monkey"]]
+    table = {
+        "image": [swatch(rng, 0) for _ in rows],
+        "text": [f"a {words[row % 2][row % 5]} number {row}" for row in rows],
+        "grams": rng.random(60),
+        "label": rows % 2,
+    }
+    lnl_jax.train(table, tmp_path, backbone=backbone, image_size=28, quiet=True)
+    assert lnl_jax.load_model(tmp_path).form.captions == ("text",)
+    new = {"image": table["image"][:2], "text": ["a pizza number 3", "a lion number 4"], "grams": [0.5, 0.5]}
+    assert lnl_jax.predict(tmp_path, new, quiet=True).label.tolist() == [0, 1]
+
+
+def test_a_row_without_its_text_is_judged_by_its_columns():
+    encoder_for(texts(TEXTS), "minilm")
+    table = {"text": ["", "", "", "good", "bad"], "stars": [1.5, 1.5, None, 4, 2], "label": list("ababa")}
+    data = readers.read(table)
+    with pytest.warns(DataWarning, match="'2: it has no text'"):
+        encoded = encoders.encode(encoders.choose(data, None, 224), data, quiet=True)
+    assert (list(encoded.problems), list(encoded.incomplete)) == ([2], [0, 1])
+    assert encoders.find_copies(data, encoded) == []
 
 
 @pytest.mark.thorough

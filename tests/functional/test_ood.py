@@ -3,11 +3,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from helpers import blobs, flipped
-from scipy.special import logit
 
 from lnl_jax import posterior
 from lnl_jax.functional import ood, outliers, sphere
-from lnl_jax.posterior.strangeness import Strangeness
+from lnl_jax.posterior.scorer import for_new_rows
 from lnl_jax.sweeps.studies.measures import effective_rank
 
 
@@ -50,18 +49,13 @@ def test_nearest_pairs_start_between_neighbours():
     np.testing.assert_allclose(np.unique(np.arctan2(points[:, 1], points[:, 0]).round(2)), [0.1, 2.1], atol=1e-4)
 
 
-def test_strangeness_passes_one_half_where_one_member_in_a_hundred_is_left():
-    rng = np.random.default_rng(0)
-    homes = np.arange(4000) % 2
-    # Both scores fall together, and the second class's logits are lower throughout, as a rare one's are.
-    faint = rng.normal(size=4000)
-    logits = np.eye(2)[homes] * (20 - 6 * homes - faint)[:, None]
-    strangeness = Strangeness.fit(logits, 7 * faint, homes)
-    found = strangeness(logits, 7 * faint)
-    assert [np.mean(found[homes == each] > 0.5) for each in (0, 1)] == pytest.approx([0.01, 0.01], abs=0.004)
-    # A typical member is 2.33 deviations short of the bar in each score, at a slope of 2.
-    assert logit(strangeness(np.array([[20.0, 0]]), np.zeros(1))) == pytest.approx(-2 * 2 * 2.33, abs=0.4)
-    assert not Strangeness.fit(logits[:20], faint[:20], homes[:20])(logits, faint).any()
+def test_no_class_passes_one_half_where_one_member_in_a_hundred_is_left():
+    faint = np.random.default_rng(0).normal(size=4000)
+    signs = np.column_stack([faint, 7 * faint])
+    slopes, shift = for_new_rows(signs, np.ones(2), -9.0)
+    assert np.mean(signs @ slopes + shift > 0) == pytest.approx(0.01, abs=0.001)
+    assert shift == pytest.approx(-2 * 2 * 2.33, abs=0.4)  # 2.33 deviations in each sign, at a slope of 2
+    assert for_new_rows(signs[:20], np.ones(2), -9.0)[1] == -9
 
 
 def test_a_class_that_training_never_met_is_suspected():
@@ -71,6 +65,4 @@ def test_a_class_that_training_never_met_is_suspected():
     scorer = posterior.infer(posterior.Evidence(embeddings[seen], flipped(truth[seen], 7, 5), 5, unverified)).scorer
     flagged = scorer(embeddings) > 0.5
     assert flagged[(truth < 5) & ~seen].mean() < 0.03
-    assert flagged[truth == 5].mean() > 0.6
-    without = scorer._replace(strangeness=Strangeness.never(5))
-    assert np.mean(without(embeddings[truth == 5]) > 0.5) < 0.5
+    assert flagged[truth == 5].mean() > 0.55

@@ -5,13 +5,12 @@ import warnings
 
 import numpy as np
 import pytest
-from helpers import blobs, flipped
+from helpers import blobs, flipped, read_csv
 from sklearn.datasets import load_breast_cancer, load_wine
-from sklearn.linear_model import Ridge
 from sklearn.metrics import f1_score
 
 from lnl_jax import DataWarning, audit
-from lnl_jax.posterior import copies, linear, ridge, transition
+from lnl_jax.posterior import transition
 
 
 def audited(embeddings, labels, **options):
@@ -25,7 +24,8 @@ def test_wrong_labels_are_found_and_corrected_at_any_scale(scale, offset):
     found = audited(embeddings * scale + offset, names[labels])
     assert found.class_names == [3, 7, 1000]
     assert (found.verdict == "keep").tolist() == (labels == truth).tolist()
-    assert np.sum(found.verdict == "relabel") >= 57  # of 60
+    # Not all 60: one also lies so far from every class that it is as likely to have none, and is left to a person.
+    assert np.sum(found.verdict == "relabel") >= 59
     assert found.suggested_label.tolist() == names[truth].tolist()
     assert found.summary["noise_rate"] == pytest.approx(0.2, abs=0.02)
     assert [each["kept"] for each in found.summary["classes"].values()] == [80] * 3
@@ -47,9 +47,10 @@ def test_a_weak_head_on_few_rows_does_not_blame_the_labels_for_its_errors():
     assert audited(embeddings, labels).summary["noise_rate"] == pytest.approx(np.mean(labels != truth), abs=0.08)
 
 
-@pytest.mark.parametrize("spread", [0.5, 2.5])
-def test_clean_data_gets_few_flags(spread):
-    assert np.mean(audited(*blobs([400] * 5, spread=spread)).verdict != "keep") <= 0.04
+# Where classes overlap, a right label on the wrong side looks just like a person's error, which must be flagged.
+@pytest.mark.parametrize(("spread", "most"), [(0.5, 0), (1.5, 0.02), (2.5, 0.035)])
+def test_clean_data_gets_few_flags(spread, most):
+    assert np.mean(audited(*blobs([400] * 5, spread=spread)).verdict != "keep") <= most
 
 
 @pytest.mark.parametrize("scattered", [False, True])
@@ -110,25 +111,6 @@ def test_near_copies_under_two_labels_are_a_conflict():
     assert found.suggested_label[299] == 0
 
 
-def test_folds_are_stratified_and_keep_copies_together():
-    labels, groups = np.repeat([0, 1], [55, 10]), np.r_[np.zeros(5, int), np.arange(60)]
-    folds = copies.assign_folds(np.random.default_rng(0), labels, groups, 5)
-    assert len(set(folds[:6])) == 1
-    assert np.bincount(folds[55:]).tolist() == [2] * 5
-
-
-def test_a_head_never_sees_its_own_fold():
-    (features, truth), folds = blobs([100] * 3), np.arange(300) % 5
-
-    def logits(labels):
-        fit = linear.CrossFit(features / 7, folds, np.zeros(3, np.float32), np.ones(48, np.float32))
-        fit.train(np.random.default_rng(0), np.eye(3), labels)
-        return fit.held_out_logits()
-
-    changed = (logits(truth) != logits(np.where(folds == 2, 0, truth))).any(1)
-    np.testing.assert_array_equal(changed, folds != 2)
-
-
 def test_the_noise_matrix_follows_many_rows_and_smooths_few():
     shares = np.full(3, 1 / 3)
     many = np.array([[6000, 4000, 0], [0, 9000, 1000], [0, 0, 10_000]])
@@ -164,16 +146,7 @@ def test_memory_stays_far_below_that_of_all_pairs():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert found.summary["verdicts"]["keep"] == pytest.approx(18_750, abs=100)
-    assert peak < len(truth) ** 2 / 2
-
-
-def test_leaving_one_out_equals_fitting_without_the_row(monkeypatch):
-    monkeypatch.setattr(ridge, "PENALTIES", (2.0,))
-    features, truth = blobs([10, 10], features=5)
-    targets = np.eye(2)[truth]
-    left_out = ridge.leave_one_out(features.astype(float), targets)[0]
-    without_first = Ridge(2 * (features.var(0).sum() + 1e-6)).fit(features[1:], targets[1:])
-    np.testing.assert_allclose(left_out[0], without_first.predict(features[:1])[0], atol=1e-4)
+    assert peak < len(truth) ** 2 / 4
 
 
 def test_units_names_row_order_and_copies_change_no_verdict():
@@ -206,3 +179,60 @@ def test_a_weak_signal_for_a_rare_class_is_a_result():
     with warnings.catch_warnings(action="error", category=DataWarning):
         found = audited(columns, truth)
     assert found.summary["noise_rate"] < 0.03 and np.mean(found.verdict != "keep") < 0.03
+
+
+def test_labels_that_follow_a_rows_looks_as_peoples_do_are_found_and_then_mended(tmp_path):
+    embeddings, truth = blobs([200] * 6, spread=2.2)
+    centres = np.stack([embeddings[truth == each].mean(0) for each in range(6)])
+    rng = np.random.default_rng(0)
+    likeness = embeddings @ centres.T
+    labels = (likeness / likeness.std() + 0.55 * rng.gumbel(size=likeness.shape)).argmax(1)  # a hasty look
+    is_wrong = labels != truth
+    assert 0.15 < is_wrong.mean() < 0.35
+    first = audit({"embeddings": embeddings, "labels": labels}, tmp_path / "audit", quiet=True)
+    assert f1_score(is_wrong, first.verdict != "keep") > 0.7
+
+    sample = [int(row["id"]) for row in read_csv(tmp_path / "audit/spot_check.csv")]
+    (tmp_path / "d.csv").write_text("id,label\n" + "".join(f"{row},{truth[row]}\n" for row in sample))
+    second = audited(embeddings, labels, verified=tmp_path / "d.csv")
+    is_changed = (second.verdict == "relabel") & ~np.isin(np.arange(1200), sample)
+    now_right = np.sum(second.suggested_label[is_changed] == truth[is_changed])
+    assert now_right - np.sum(~is_wrong[is_changed]) > 0.45 * is_wrong.sum()
+    assert second.summary["changes"]["rows"] == is_changed.sum()
+    assert second.summary["changes"]["expected_right"] == pytest.approx(now_right, rel=0.15)
+
+
+def test_right_labels_that_are_hard_to_predict_are_not_changed():
+    rng = np.random.default_rng(0)
+    columns = rng.normal(size=(1500, 6))
+    grades = np.digitize(columns[:, 0] + columns[:, 1] + 1.2 * rng.standard_t(4, 1500), [-2.5, -0.8, 0.8, 2.5])
+    found = audited(columns, grades)
+    assert found.summary["may_be_hard"] and found.summary["changes"]["rows"] <= 0.005 * 1500
+
+
+def test_the_majority_of_many_copies_settles_their_label():
+    rng = np.random.default_rng(0)
+    rows = np.repeat(np.arange(50), 100)
+    truth = rng.integers(5, size=50)[rows]
+    labels = np.where(rng.random(5000) < 0.1, rng.integers(5, size=5000), truth)
+    with warnings.catch_warnings(action="error", category=DataWarning):
+        found = audited(rng.normal(size=(50, 64))[rows], labels)
+    assert found.verdict.tolist() == np.where(labels == truth, "keep", "relabel").tolist()
+    assert found.suggested_label.tolist() == truth.tolist()
+
+
+def test_rows_of_one_group_cannot_vouch_for_each_other():
+    rng = np.random.default_rng(0)
+    people, truth = blobs([40, 40], features=70, spread=1.5)
+    groups = np.repeat(np.arange(80), 8)
+    is_wrong = groups % 10 == 0
+    data = {"embeddings": people[groups] + rng.normal(size=(640, 70)), "labels": truth[groups] ^ is_wrong}
+    alone, grouped = (audit(data | more, quiet=True).verdict != "keep" for more in ({}, {"groups": groups}))
+    assert f1_score(is_wrong, grouped) > max(0.8, f1_score(is_wrong, alone) + 0.3)
+
+
+def test_a_verdict_follows_from_the_chance_beside_it():
+    embeddings, truth = blobs([150] * 4, spread=2.5)
+    found = audited(embeddings, flipped(truth, 5, 4))
+    assert found.p_wrong[found.verdict == "keep"].max() < found.p_wrong[found.verdict != "keep"].min()
+    assert found.p_wrong[found.verdict == "relabel"].min() > 0.9

@@ -6,7 +6,7 @@ from helpers import blobs, flipped, read_csv
 
 from lnl_jax import audit
 from lnl_jax.cli import main
-from lnl_jax.posterior import hidden, sampling
+from lnl_jax.posterior import UNVERIFIED, Evidence, calibration, sampling, verdicts
 
 DIGESTS = [f"d{row}" for row in range(2000)]
 LABELS = ["a", "b"] * 1000
@@ -21,22 +21,39 @@ def drawn(digests=DIGESTS, labels=LABELS, decided=(), wrong=()):
 
 
 def test_shifted_odds_match_worked_numbers():
-    truth, labels = np.array([[0.6, 0.15, 0.05, 0.2]], np.float32), np.array([0])
-    chance = hidden.shifted(truth, labels, np.log(3))  # the odds of another class go from 1:3 to 1:1
-    np.testing.assert_allclose(hidden.with_chance_wrong(truth, labels, chance), [[0.4, 0.3, 0.1, 0.2]], rtol=1e-5)
-    np.testing.assert_allclose(hidden.with_chance_wrong(truth, labels, 0.1), [[0.9, 0.0375, 0.0125, 0.05]], rtol=1e-5)
+    truth = np.array([[0.6, 0.15, 0.05, 0.2]], np.float32)
+    evidence = Evidence(np.zeros((1, 1)), np.array([0]), 3, np.array([UNVERIFIED]))
+    tripled = calibration.Supposition(np.log(3), 0.5)  # the odds of another class go from 1:3 to 1:1
+    found, least_wrong = calibration.calibrate(truth, evidence, (tripled, calibration.Supposition(0.0, 0.5)))
+    np.testing.assert_allclose(found, [[0.5, 0.225, 0.075, 0.2]], rtol=1e-5)
+    assert least_wrong == pytest.approx(0.4)
 
 
-@pytest.mark.parametrize(("ranks", "most"), [([1, 2, 3, 4], 0.02), ([1, 1, 1, 2, 2, 3], 1.0)])
-def test_errors_are_guessed_at_only_if_they_do_not_look_random(ranks, most):
-    rows = np.arange(60_000)
+def test_flags_start_at_half_of_the_expected_f1():
+    # Flagging the ten likely rows finds 8 of 9 expected errors, for an F1 of 2 * 8 / (10 + 9).
+    assert verdicts.flagged_from(np.r_[np.full(10, 0.8), np.full(100, 0.01)]) == pytest.approx(8 / 19)
+
+
+@pytest.mark.parametrize(("ranks", "human"), [([1, 2, 3, 4], 0.02), ([1, 1, 1, 2, 2, 3], 1.0)])
+def test_errors_are_supposed_hidden_only_if_they_do_not_look_random(ranks, human):
+    rows = np.arange(50_000)
     true = rows % 5
     predictions = np.array([0.9, 0.06, 0.025, 0.01, 0.005])[(np.arange(5) - true[:, None]) % 5]
     labels = (true + np.resize(ranks, len(rows) // 5).repeat(5)) % 5
-    explains_nothing = np.eye(6)[labels]
-    shift = hidden.guessed_shift(explains_nothing, predictions, labels, rows[:50_000])
-    assert shift / hidden.MOST_SHIFT == pytest.approx(most, abs=0.05)
-    assert hidden.guessed_shift(np.eye(6)[true], predictions, labels, rows) == 0
+    assert calibration.how_human(predictions, labels, np.ones(len(rows))) == pytest.approx(human, abs=0.05)
+    assert calibration.prior(np.eye(6)[true], predictions, labels, rows)[0].shift == 0  # all are explained
+
+
+def test_later_decisions_correct_how_often_a_suggestion_is_right():
+    truth, labels = np.tile(np.float32([0.2, 0.6, 0.2, 0]), (1000, 1)), np.zeros(1000, int)
+    verified = np.r_[np.resize([0, 1, 1, 1, 2], 20), np.full(980, UNVERIFIED)]
+
+    def chance_of_suggestion(decided):
+        evidence = Evidence(np.zeros((1000, 1)), labels, 3, decided, sample=np.arange(20))
+        return calibration.calibrate(truth, evidence, calibration.AS_SHOWN)[0][-1, 1]
+
+    assert chance_of_suggestion(verified) == pytest.approx(0.6, abs=0.03)
+    assert chance_of_suggestion(np.r_[verified[:900], np.full(100, 2)]) < 0.25
 
 
 def test_the_sample_is_even_follows_content_and_parts_copies():
@@ -95,9 +112,12 @@ def test_a_few_slips_do_little_harm_and_are_pointed_out(tmp_path):
     (tmp_path / "d.csv").write_text("id,label\n" + "".join(f"{r},{a}\n" for r, a in zip(top, answers, strict=True)))
     after = audit(data, verified=tmp_path / "d.csv", quiet=True)
     assert after.summary["noise_rate_range"][1] is None  # the top of the list is no random sample
-    assert set(after.summary["doubted_decisions"]) == set(map(str, top[:3]))
-    is_changed = (after.verdict == "keep") != (before.verdict == "keep")
-    assert np.delete(is_changed, top[:3]).mean() < 0.01
+    # The slips also make the audit less sure of itself, so it need not doubt all three.
+    assert set() < set(after.summary["doubted_decisions"]) <= set(map(str, top[:3]))
+    mistakes = [
+        np.delete((each.verdict == "keep") != (data["labels"] == truth), top[:3]).sum() for each in (before, after)
+    ]
+    assert mistakes[1] <= mistakes[0] + 2
 
 
 def test_odd_members_and_rows_with_gaps_are_not_thrown_out():

@@ -158,3 +158,11 @@ def test_what_a_page_of_0_3_0_left_in_the_browser_is_taken_over(tabs, tmp_path):
     write_page(tmp_path, data.take(np.arange(299)), truth[:299])  # now 0.3.0's key is another
     page.reload()
     assert decisions.load([download(page, tmp_path / "d.csv")], data).labels == {"0": "fox", "4": ""}
+
+
+def test_the_columns_beside_a_text_are_shown_as_text(tabs, tmp_path):
+    table = {"text": list("pqrs"), "shop": ["<b>north</b>", "south"] * 2, "label": list("abba")}
+    page = tabs(write_page(tmp_path, readers.read(table), list("bbba")))
+    expect(page.locator(".current .other-part")).to_have_text("shop <b>north</b>")
+    press(page, "e")
+    expect(page.locator("#viewer .other-part")).to_have_text("shop <b>north</b>")

@@ -78,8 +78,10 @@ def test_audit_writes_its_findings(project):
 def test_the_corrected_list_reads_back_even_after_a_move(project, tmp_path):
     folder, truth = project
     data = readers.read(shutil.copytree(folder, tmp_path / "moved") / "audit/labels.csv")
-    assert dict(zip(data.ids, data.labels, strict=True)).items() <= truth.items()
-    assert len(misfiled(truth) & set(data.ids)) >= 7  # of 9: one that is called unknown is left out
+    unsure = {row["id"] for row in read_csv(folder / "audit/audit.csv") if row["verdict"] == "unsure"}
+    still_wrong = dict(zip(data.ids, data.labels, strict=True)).items() - truth.items()
+    assert len(still_wrong) <= len(unsure) <= 1  # one odd swatch may be of no class, and keeps its label
+    assert misfiled(truth) <= set(data.ids)
     assert all(os.path.isfile(path) and path.startswith(str(tmp_path)) for path in data.pictures)
 
 
@@ -137,7 +139,7 @@ def test_finetuning_changes_the_backbone_and_predicts(project, tmp_path, flags):
         folder / "audit/labels.csv",
         *flags,
     )
-    assert json.loads((tmp_path / "m/result.json").read_text())["test_accuracy"] == 1
+    assert json.loads((tmp_path / "m/result.json").read_text())["test_accuracy"] >= 89 / 90  # one label is still wrong
     model = load_model(tmp_path / "m")
     before = weights.load_variables(model.encoder.folder, weights.architecture(model.encoder.folder))["params"][
         "layernorm"

@@ -1,6 +1,6 @@
 """Folders that every later release must open.
 
-`format1` was written by 0.1.0, `format3_table` and `audit2` by 0.4.0, and the others by 0.3.0.
+`format1` was written by 0.1.0, `format3`, `format3_table` and `audit2` by 0.4.0, and the others by 0.3.0.
 """
 
 import shutil
@@ -29,6 +29,16 @@ def test_an_old_model_predicts_as_it_did(name):
     found = lnl_jax.predict(ROOT / "tests/stored" / name, NEW, quiet=True)
     assert found.label[:3].tolist() == ["0", "1", "2"]
     np.testing.assert_allclose([found.confidence, found.p_unknown], [CONFIDENCE[name], P_UNKNOWN[name]], atol=1e-3)
+
+
+def test_a_model_of_0_4_0_knows_its_strangers_as_it_did_and_can_be_saved_again(tmp_path):
+    inputs, _ = blobs([40, 40, 40, 14], features=8)
+    lnl_jax.save_model(lnl_jax.load_model(ROOT / "tests/stored/format3"), tmp_path)
+    for folder in (ROOT / "tests/stored/format3", tmp_path):
+        found = lnl_jax.predict(folder, np.r_[inputs[::40], -3 * inputs[:1]], quiet=True)
+        assert found.label.tolist() == [0, 1, 2, 2, 2]
+        np.testing.assert_allclose(found.confidence, [0.974, 0.9539, 0.9674, 0.0001, 0.9174], atol=1e-3)
+        np.testing.assert_allclose(found.p_unknown, [0.0002, 0.0001, 0.0, 0.9999, 0.0069], atol=1e-3)
 
 
 def test_an_old_run_goes_on(tmp_path):

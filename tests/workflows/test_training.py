@@ -87,12 +87,14 @@ def test_the_estimator_passes_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
-def test_a_method_that_estimates_the_noise_rate_shows_it(tmp_path, capsys):
+def test_a_method_that_needs_the_noise_rate_goes_by_the_audits(tmp_path, capsys):
     np.savez(tmp_path / "data.npz", embeddings=COLUMNS, labels=flipped(TRUTH, 5))
     assert main(["train", str(tmp_path / "data.npz"), "--out", str(tmp_path / "m"), "--method=coteaching"]) == 0
-    rate = json.loads((tmp_path / "m/result.json").read_text())["method_noise_rate"]
+    result = json.loads((tmp_path / "m/result.json").read_text())
+    rate = result["method_noise_rate"]
+    assert rate == round(result["estimated_noise_rate"], 2)
     assert rate == pytest.approx(0.2, abs=0.06)
-    assert f"estimated a noise rate of {rate:.1%}" in capsys.readouterr().out
+    assert f"went by a noise rate of {rate:.0%}" in capsys.readouterr().out
 
 
 def test_the_bundled_example_shows_its_planted_errors(tmp_path):

@@ -18,7 +18,7 @@ from lnl_jax.data.pictures import is_pillow_image
 from lnl_jax.errors import InputError, require, warn
 
 CONTENT = ("images", "embeddings", "pred_probs")
-KNOWN = (*npz.SPLIT_ARRAYS, "pred_probs", "class_names", "name_embeddings", "annotations", "ids", "split")
+KNOWN = (*npz.SPLIT_ARRAYS, "pred_probs", "class_names", "name_embeddings", "annotations", "ids", "split", "groups")
 # A sparse matrix that is too wide to judge is folded into this many columns.
 FOLDED_FEATURES = 2048
 SMALLEST_PROBABILITY = 1e-6
@@ -107,6 +107,8 @@ def _dataset(arrays: Arrays, request: Request) -> Dataset:
         splits, _ = labels.as_names(_one_per_row(arrays, "split", len(data)))
         names = data.labels if data.annotations else split_spellings.unify(data.labels, splits, columns)
         data = replace(data, labels=names, splits=splits)
+    if "groups" in arrays:
+        data = replace(data, groups=labels.as_names(_one_per_row(arrays, "groups", len(data)).tolist())[0])
     if probabilities is not None:
         require(len(probabilities) == len(data), f"pred_probs has {len(probabilities):,} rows, not {len(data):,}")
         data = replace(data, pred_probs=_by_class(probabilities.T, "pred_probs", arrays, data))

@@ -4,7 +4,7 @@
 //   verdict                       a place in `verdicts`
 //   pWrong                        thousandths
 //   x, y                          the place on the map, from 0 to MAP_STEPS, or -1
-//   links, texts or cells         the row's content, as `shows` says; `cells` has one list for each of the `columns`
+//   links, texts, cells           the row's parts; `shows` names the main one. `cells` has a list for each of `columns`
 //   neighbours                    one list for the nearest trusted row, one for the second nearest, and so on
 // `order` (most suspect first), `spotCheck`, `copies` and `typical` (by class) are lists of rows.
 // `stamp` tells this audit from any other.

@@ -32,6 +32,17 @@ function preview(row) {
   if (data.shows === "pictures") return picture(row);
   if (data.shows === "texts") return element("span.text", { dir: "auto" }, data.texts[row]);
   if (data.shows === "ids") return element("span.text", { dir: "auto" }, data.id[row]);
+  return cellsInLine(row);
+}
+
+/** The parts of a row that stand beside its main one. */
+function otherParts(row) {
+  const caption = data.shows === "pictures" && data.texts && element("span.text", { dir: "auto" }, data.texts[row]);
+  const cells = data.shows !== "cells" && data.cells && cellsInLine(row);
+  return [caption, cells].filter(Boolean).map((part) => element("p.other-part", {}, part));
+}
+
+function cellsInLine(row) {
   const cells = data.columns.flatMap((name, column) => [
     element("bdi.note", {}, name),
     " ",
@@ -83,9 +94,12 @@ function comparisonTable(row, others) {
   return element("div.comparison", {}, element("table", {}, header, line("this row", row), ...lines));
 }
 
+/** A row's id, after any parts of the row that its preview does not show. */
 function idLine(row) {
   const facts = [data.split?.[row], flawOf.get(row)].filter(Boolean).map((fact) => element("span.tag", {}, fact));
-  return element("p.note", {}, "id ", element("bdi.id", {}, data.id[row]), ...facts);
+  const line = element("p.note", {}, "id ", element("bdi.id", {}, data.id[row]), ...facts);
+  const parts = otherParts(row);
+  return parts.length ? element("div", {}, ...parts, line) : line;
 }
 
 function verdictLine(row) {

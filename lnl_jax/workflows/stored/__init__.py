@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -52,11 +53,19 @@ def _tensors(model: Model) -> Tensors:
     return {name: np.array(value, order="C") for name, value in flat.items()}
 
 
+def _stored_columns(spellings: Mapping[str, Spelling]) -> list[StoredColumn]:
+    return [StoredColumn(name=name, **asdict(spelling)) for name, spelling in spellings.items()]
+
+
+def _spellings(columns: list[StoredColumn]) -> dict[str, Spelling]:
+    return {column.name: Spelling(**column.model_dump(exclude={"name"})) for column in columns}
+
+
 def write_model(model: Model, folder: Path) -> None:
     """Write the model's files into `folder`, over any that are there. The description comes last."""
     encoder = model.encoder.describe()
     for name, source in encoder.files.items():
-        (folder / BACKBONE).mkdir(exist_ok=True)
+        (folder / BACKBONE / name).parent.mkdir(parents=True, exist_ok=True)
         with files.replacing(folder / BACKBONE / name) as partial:
             shutil.copyfile(source, partial)
     with files.replacing(folder / WEIGHTS) as partial:
@@ -68,7 +77,9 @@ def write_model(model: Model, folder: Path) -> None:
         class_names=model.class_names,
         label_type=model.label_type.value,
         method=model.method,
-        columns=[StoredColumn(name=name, **asdict(spelling)) for name, spelling in model.form.columns.items()],
+        columns=_stored_columns(model.form.columns),
+        captions=list(model.form.captions),
+        details=_stored_columns(model.form.details),
         encoder=encoder.settings,
         network=(
             StoredHead(width=network.width, depth=network.depth)
@@ -92,14 +103,16 @@ def save_model(model: Model, folder: str | os.PathLike[str]) -> None:
 
 def _model(description: Description, tensors: Tensors, folder: Path) -> Model:
     nets = traverse_util.unflatten_dict(tensors, sep="/")["nets"]
-    scorer_tensors = {name.removeprefix("scorer/"): value for name, value in tensors.items()}
+    scorer_tensors = {
+        name.removeprefix("scorer/"): value for name, value in tensors.items() if name.startswith("scorer/")
+    }
     network = description.network
-    spellings = {column.name: Spelling(**column.model_dump(exclude={"name"})) for column in description.columns}
+    kind = Kind(description.encoder["kind"])
     return Model(
         class_names=description.class_names,
         label_type=LabelType(description.label_type),
         method=description.method,
-        form=Form(Kind(description.encoder["kind"]), spellings),
+        form=Form(kind, _spellings(description.columns), tuple(description.captions), _spellings(description.details)),
         encoder=encoders.restore(description.encoder, folder / BACKBONE),
         network=Head(network.width, network.depth) if isinstance(network, StoredHead) else Finetuned(network.crop),
         nets=[nets[str(number)] for number in range(len(nets))],

@@ -52,7 +52,9 @@ class Description(_Record):
         class_names: The name of each class number.
         label_type: The type in which labels are handed back.
         method: The method that trained the nets.
-        columns: The columns that the model reads, in order.
+        columns: The columns of the rows' main part, in order.
+        captions: The columns of text beside images.
+        details: The columns of features beside the main part.
         encoder: The encoder's own settings. Its files are in the folder `backbone`.
         network: What the nets are.
         files: The SHA-256 of each of the model's other files. Earlier formats recorded none.
@@ -62,6 +64,8 @@ class Description(_Record):
     label_type: Literal["text", "integer", "float", "boolean"]
     method: str
     columns: list[StoredColumn]
+    captions: list[str]
+    details: list[StoredColumn]
     encoder: dict[str, Any]
     network: Annotated[StoredHead | StoredFinetuned, Field(discriminator="kind")]
     files: dict[str, str]
@@ -107,7 +111,7 @@ def _from_3(content: dict[str, Any], tensors: Tensors) -> tuple[dict[str, Any], 
         holds |= {column["name"]: column["holds"] for column in numeric}
         encoder["columns"] = [each | {"holds": "numbers"} if each in numeric else each for each in encoder["columns"]]
     columns = [{"name": name, "holds": kind, "units": list("%$€£¥₹")} for name, kind in holds.items()]
-    return content | {"columns": columns, "encoder": encoder}, tensors
+    return content | {"columns": columns, "captions": [], "details": [], "encoder": encoder}, tensors
 
 
 Migration = Callable[[dict[str, Any], Tensors], tuple[dict[str, Any], Tensors]]

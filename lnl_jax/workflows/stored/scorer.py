@@ -1,47 +1,76 @@
-"""The name under which each of a `Scorer`'s arrays is stored. The names are part of the format; the classes are not."""
+"""The name under which each of a scorer's arrays is stored. The names are part of the format; the classes are not."""
+
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit, logsumexp
 
-from lnl_jax.posterior.features import Lift
-from lnl_jax.posterior.no_class import Calibration
+from lnl_jax.posterior.features import Lift, chunks
 from lnl_jax.posterior.novelty import Novelty
-from lnl_jax.posterior.scorer import Scorer
-from lnl_jax.posterior.strangeness import Strangeness
-
-# In the order of the fields of `Calibration`. Earlier formats hold four more, which no prediction depends on.
-CALIBRATION = ("unknown_slope", "unknown_shift", "fence", "far_log_odds")
+from lnl_jax.posterior.scorer import Scorer, cluster_log_odds
+from lnl_jax.workflows.model import NoClassScore
+from lnl_jax.workflows.stored.schema import Tensors
 
 
-def to_tensors(scorer: Scorer) -> dict[str, np.ndarray]:
+def _lift(tensors: Tensors) -> Lift:
+    return Lift(tensors["lift/centre"], tensors["lift/radius"])
+
+
+def _novelty(tensors: Tensors) -> Novelty:
+    return Novelty(tensors["novelty/centres"], tensors["novelty/usual"], tensors["novelty/spread"])
+
+
+class ThreeWayScorer(NamedTuple):
+    """The chance of no class in the models of formats 1 to 3, which must predict as they did.
+
+    A row is of no class if it lies in a cluster of such rows, or past a fence, or is strange by its energy.
+    """
+
+    lift: Lift
+    tensors: Tensors
+
+    def __call__(self, embeddings: np.ndarray) -> np.ndarray:
+        """float[N], the chance of no class of each row of `embeddings`, [N, D]."""
+        return np.concatenate([self._of_few(embeddings[chunk]) for chunk in chunks(len(embeddings))])
+
+    def _of_few(self, embeddings: np.ndarray) -> np.ndarray:
+        stored = self.tensors
+        classes = len(stored["novelty/centres"])
+        lifted = self.lift(embeddings)
+        logits = lifted @ stored["weights"] + stored["biases"]
+        novelty = _novelty(stored)(lifted if stored["novelty/is_lifted"] else embeddings)
+        log_odds = cluster_log_odds(logits + stored["offsets"], classes)
+        energy = -logsumexp(logits[:, :classes] - stored["strangeness/usual"], 1)
+
+        clustered = expit(stored["calibration/unknown_slope"] * log_odds + stored["calibration/unknown_shift"])
+        far = expit(stored["calibration/far_log_odds"]) * expit(4 * (novelty - stored["calibration/fence"]))
+        strange = expit(np.c_[energy, novelty] @ stored["strangeness/weights"] + stored["strangeness/bias"])
+        return 1 - (1 - clustered) * (1 - far) * (1 - strange)
+
+
+def to_tensors(scorer: NoClassScore) -> Tensors:
     """The scorer's arrays by their stored names."""
+    if isinstance(scorer, ThreeWayScorer):
+        return scorer.tensors
+    assert isinstance(scorer, Scorer)
     return {
         "lift/centre": scorer.lift.centre,
         "lift/radius": scorer.lift.radius,
         "weights": scorer.weights,
         "biases": scorer.biases,
-        "offsets": scorer.offsets,
         "novelty/centres": scorer.novelty.centres,
         "novelty/usual": scorer.novelty.usual,
         "novelty/spread": scorer.novelty.spread,
-        "novelty/is_lifted": np.array(scorer.novelty_is_lifted),
-        "strangeness/usual": scorer.strangeness.usual,
-        "strangeness/weights": scorer.strangeness.weights,
-        "strangeness/bias": scorer.strangeness.bias,
-        **{f"calibration/{name}": np.array(value) for name, value in zip(CALIBRATION, scorer.calibration, strict=True)},
+        "slopes": scorer.slopes,
+        "shift": scorer.shift,
     }
 
 
-def from_tensors(tensors: dict[str, np.ndarray]) -> Scorer:
+def from_tensors(tensors: Tensors) -> NoClassScore:
     """The inverse of `to_tensors`."""
-    return Scorer(
-        lift=Lift(tensors["lift/centre"], tensors["lift/radius"]),
-        weights=tensors["weights"],
-        biases=tensors["biases"],
-        offsets=tensors["offsets"],
-        novelty=Novelty(tensors["novelty/centres"], tensors["novelty/usual"], tensors["novelty/spread"]),
-        calibration=Calibration(*(float(tensors[f"calibration/{name}"]) for name in CALIBRATION)),
-        strangeness=Strangeness(
-            tensors["strangeness/usual"], tensors["strangeness/weights"], tensors["strangeness/bias"]
-        ),
-        novelty_is_lifted=bool(tensors["novelty/is_lifted"]),
-    )
+    if "slopes" not in tensors:
+        earlier = ThreeWayScorer(_lift(tensors), tensors)
+        earlier(np.zeros((1, len(earlier.lift.centre))))  # which fails now if an array is missing
+        return earlier
+    weights, biases = tensors["weights"], tensors["biases"]
+    return Scorer(_lift(tensors), weights, biases, _novelty(tensors), tensors["slopes"], tensors["shift"])

@@ -1,6 +1,6 @@
 """How labels come about, as a model whose few numbers are fitted so that the given labels are likeliest.
 
-A row's looks give the chance of each true class, and of none. Its label is then the true class, or a slip that
+A row's content gives the chance of each true class, and of none. Its label is then the true class, or a slip that
 follows the noise matrix, or a class that the row resembles. A row of no class takes a label at random.
 """
 
@@ -12,67 +12,55 @@ import numpy as np
 from jax import Array
 from scipy.optimize import Bounds, minimize
 
-from lnl_jax.posterior.evidence import SLIP_CHANCE, UNVERIFIED, Evidence
+from lnl_jax.posterior.constants import CONSTANTS
+from lnl_jax.posterior.evidence import UNVERIFIED, Evidence
 from lnl_jax.posterior.features import chunks
-from lnl_jax.posterior.no_class import Calibration, chance_of_no_class
 
-RESEMBLANCE = 0.6  # a look-alike label is drawn in proportion to this power of the classes' chances
-# An even chance u of no class for every row explains the labels as well as slips do. In truth a row is in or out, and
-# usually in. So a row costs this many nats times u·(1.5 - u), which asks most of a vague chance.
-VAGUENESS_COST = 0.05
 CELLS = 500_000  # rows times classes, to fit on and to score in one call
 
 
-class Numbers(NamedTuple):
+class Parameters(NamedTuple):
     """What is fitted.
 
     Attributes:
-        weights: [K], how far each head is trusted.
+        weights: [K], how far each opinion is trusted.
         biases: [C], each class's log-odds beyond its share of the labels.
         slip_shift: Is added to the noise matrix's log-odds of a slip.
         lookalike_log_odds: That a label is a class which the row resembles.
-        unknown_slope: This and the next three are those of `no_class.Calibration`.
+        unknown_slopes: [2], the weights of the two signs of no class.
+        unknown_shift: Is added to their sum, which gives the log-odds of no class.
     """
 
     weights: Any
     biases: Any
     slip_shift: Any
     lookalike_log_odds: Any
-    unknown_slope: Any
+    unknown_slopes: Any
     unknown_shift: Any
-    fence: Any
-    far_log_odds: Any
-
-    @property
-    def calibration(self) -> Calibration:
-        """The numbers that give the chance of no class."""
-        return Calibration(self.unknown_slope, self.unknown_shift, self.fence, self.far_log_odds)
 
 
 # Gaussian priors. They matter only where few rows speak.
-PRIOR_MEAN = Numbers(0.0, 0.0, 0.0, -4.0, 2.0, -3.0, 3.2, 4.0)
-PRIOR_SPREAD = Numbers(3.0, 0.5, 1.0, 2.0, 4.0, 3.0, 0.7, 2.0)
-LOWEST = Numbers(0.0, -8.0, -8.0, -12.0, 1.0, -12.0, 2.5, -6.0)
-HIGHEST = Numbers(30.0, 8.0, 2.0, 0.0, 12.0, 12.0, 30.0, 6.0)
+PRIOR_MEAN = Parameters(0.0, 0.0, 0.0, -4.0, 2.0, -3.0)
+PRIOR_SPREAD = Parameters(3.0, 0.5, 1.0, 2.0, 4.0, 3.0)
+LOWEST = Parameters(0.0, -8.0, -8.0, -12.0, np.array([0.5, 0.0]), -30.0)
+HIGHEST = Parameters(30.0, 8.0, 2.0, 0.0, 12.0, 12.0)
 # Steps that change the likelihood about equally, without which the search stops short.
-STEP = Numbers(1.0, 3.0, 4.0, 4.0, 8.0, 8.0, 8.0, 8.0)
+STEP = Parameters(1.0, 3.0, 4.0, 4.0, 8.0, 8.0)
 
 
-class Looks(NamedTuple):
+class Opinions(NamedTuple):
     """What the heads say of N rows that they did not train on.
 
     Attributes:
-        scores: The class scores, float32[N, C], of each of K heads.
-        no_class: float32[N], the linear head's log-odds of no class.
-        novelty: float32[N], how far each row lies from the nearest class.
+        log_odds: K opinions on the classes, each float32[N, C].
+        signs: float32[N, 2], the signs of no class that `scorer` describes.
     """
 
-    scores: tuple[Any, ...]
-    no_class: Any
-    novelty: Any
+    log_odds: tuple[Any, ...]
+    signs: Any
 
-    def take(self, rows: np.ndarray) -> "Looks":
-        """The looks of the row numbers `rows`."""
+    def take(self, rows: np.ndarray) -> "Opinions":
+        """The opinions on the row numbers `rows`."""
         return jax.tree.map(lambda values: values[rows], self)
 
 
@@ -87,9 +75,9 @@ class Weighed(NamedTuple):
     """What the model concludes on N rows.
 
     Attributes:
-        predictions: float32[N, C], the chance of each class by looks alone, supposing that the row has one.
-        no_class: float32[N], the chance of no class by looks alone.
-        truth: float32[N, C + 1], the chance of each class, and last of none, by looks and label together.
+        predictions: float32[N, C], the chance of each class by content alone, supposing that the row has one.
+        no_class: float32[N], the chance of no class by content alone.
+        truth: float32[N, C + 1], the chance of each class, and last of none, by content and label together.
         lookalikes: float32[N, C], the part of `truth` in which the label is a look-alike.
     """
 
@@ -99,16 +87,14 @@ class Weighed(NamedTuple):
     lookalikes: Any
 
 
-def first_guess(heads: int, classes: int) -> Numbers:
+def first_guess(opinions: int, classes: int) -> Parameters:
     """Where the search starts. It supposes some rows of no class, since from none it would not find them."""
-    return PRIOR_MEAN._replace(
-        weights=np.full(heads, 1.5 / heads), biases=np.zeros(classes), lookalike_log_odds=-3.0, unknown_shift=0.0
-    )
+    return Parameters(np.full(opinions, 1 / opinions), np.zeros(classes), 0.0, -3.0, np.array([2.0, 0.5]), 0.0)
 
 
 def _resembling(log_chances: Array, is_label: Array) -> Array:
     """[B, C]: for each true class, the chance that a look-alike label is the given one."""
-    pull = jnp.exp(RESEMBLANCE * jnp.maximum(log_chances, -14))
+    pull = jnp.exp(CONSTANTS.resemblance * jnp.maximum(log_chances, -14))
     # The other classes' pull, summed so that the top class's cannot swallow it in rounding.
     is_top = jax.nn.one_hot(log_chances.argmax(1), log_chances.shape[1], dtype=bool)
     below_top = jnp.where(is_top, 0, pull).sum(1, keepdims=True)
@@ -116,17 +102,17 @@ def _resembling(log_chances: Array, is_label: Array) -> Array:
     return (1 - is_label) * (pull * is_label).sum(1, keepdims=True) / others
 
 
-def _joint(numbers: Numbers, looks: Looks, labels: Array, noise: Noise) -> Weighed:
+def _joint(parameters: Parameters, opinions: Opinions, labels: Array, noise: Noise) -> Weighed:
     """As `weigh`, but `truth` and `lookalikes` are not yet divided by the chance of the given label."""
-    blend = sum(weight * scores for weight, scores in zip(numbers.weights, looks.scores, strict=True))
-    log_chances = jax.nn.log_softmax(blend + jnp.log(noise.label_shares) + numbers.biases)
+    blend = sum(weight * scores for weight, scores in zip(parameters.weights, opinions.log_odds, strict=True))
+    log_chances = jax.nn.log_softmax(blend + jnp.log(noise.label_shares) + parameters.biases)
     predictions = jnp.exp(log_chances)
-    no_class = chance_of_no_class(numbers.calibration, looks.no_class, looks.novelty)
+    no_class = jax.nn.sigmoid(jnp.sum(opinions.signs * parameters.unknown_slopes, 1) + parameters.unknown_shift)
     is_label = jax.nn.one_hot(labels, len(noise.matrix))
 
-    odds = noise.matrix * jnp.where(jnp.eye(len(noise.matrix)), 1, jnp.exp(numbers.slip_shift))
+    odds = noise.matrix * jnp.where(jnp.eye(len(noise.matrix)), 1, jnp.exp(parameters.slip_shift))
     matrix = odds / odds.sum(1, keepdims=True)
-    lookalike_rate = jax.nn.sigmoid(numbers.lookalike_log_odds)
+    lookalike_rate = jax.nn.sigmoid(parameters.lookalike_log_odds)
     in_class = (1 - no_class[:, None]) * predictions
     kept_or_slipped = in_class * (1 - lookalike_rate) * matrix.T[labels]
     lookalikes = in_class * lookalike_rate * _resembling(log_chances, is_label)
@@ -136,23 +122,29 @@ def _joint(numbers: Numbers, looks: Looks, labels: Array, noise: Noise) -> Weigh
 
 @jax.jit
 @jax.value_and_grad
-def _misfit(numbers: Numbers, looks: Looks, labels: Array, verified: Array, counts: Array, noise: Noise) -> Array:
+def _misfit(
+    parameters: Parameters, opinions: Opinions, labels: Array, verified: Array, counts: Array, noise: Noise
+) -> Array:
     """The negative log posterior for each row. `counts` is 1 for a row, and 0 for padding."""
-    joint = _joint(numbers, looks, labels, noise)
+    joint = _joint(parameters, opinions, labels, noise)
+    # An even chance of no class for every row explains the labels as well as slips do. In truth a row is in or out,
+    # and usually in. So a vague chance has a cost.
     vagueness = joint.no_class * (1.5 - joint.no_class)
     chance_of_label = joint.truth.sum(1)
     # Of a decided row, the true class is seen too, unless the person slipped. NO_CLASS picks the last column.
-    as_decided = joint.truth[jnp.arange(len(labels)), verified] + SLIP_CHANCE / len(noise.matrix) * chance_of_label
+    as_decided = (
+        joint.truth[jnp.arange(len(labels)), verified] + CONSTANTS.slip_chance / len(noise.matrix) * chance_of_label
+    )
     chance_of_seen = jnp.where(verified == UNVERIFIED, chance_of_label, as_decided)
-    surprise = jnp.sum(counts * (VAGUENESS_COST * vagueness - jnp.log(chance_of_seen)))
-    strains = zip(numbers, PRIOR_MEAN, PRIOR_SPREAD, strict=True)
+    surprise = jnp.sum(counts * (CONSTANTS.vagueness_cost * vagueness - jnp.log(chance_of_seen)))
+    strains = zip(parameters, PRIOR_MEAN, PRIOR_SPREAD, strict=True)
     prior = sum(jnp.sum(((value - mean) / spread) ** 2) / 2 for value, mean, spread in strains)
     return (surprise + prior) / counts.sum()
 
 
 @jax.jit
-def _weigh(numbers: Numbers, looks: Looks, labels: Array, noise: Noise) -> Weighed:
-    joint = _joint(numbers, looks, labels, noise)
+def _weigh(parameters: Parameters, opinions: Opinions, labels: Array, noise: Noise) -> Weighed:
+    joint = _joint(parameters, opinions, labels, noise)
     chance_of_label = joint.truth.sum(1, keepdims=True)
     return joint._replace(truth=joint.truth / chance_of_label, lookalikes=joint.lookalikes / chance_of_label)
 
@@ -166,30 +158,32 @@ def _single(tree: Any) -> Any:
     return jax.tree.map(lambda value: np.asarray(value, np.float32), tree)
 
 
-def fit(start: Numbers, looks: Looks, evidence: Evidence, noise: Noise, rows: np.ndarray, evaluations: int) -> Numbers:
-    """The numbers under which the given labels are likeliest.
+def fit(start: Parameters, opinions: Opinions, evidence: Evidence, noise: Noise, *, is_last: bool) -> Parameters:
+    """The parameters under which the given labels are likeliest.
 
     Args:
         start: Where the search starts.
-        looks: The heads' held-out scores.
+        opinions: The heads' held-out scores.
         evidence: Its labels and a person's decisions are what must be explained.
         noise: The noise matrix, which is held.
-        rows: The rows to fit on, in random order. Only the first `rows_at_once` are used.
-        evaluations: How often the likelihood may be computed, roughly.
+        is_last: No later fit goes on from this one, so it must converge. Small problems can afford that throughout.
     """
-    size = rows_at_once(len(rows), len(noise.matrix))
+    count, classes = len(evidence.labels), evidence.classes
+    evaluations = 60 if count * classes < CELLS else 25 if is_last else 12
+    size = rows_at_once(count, classes)
+    rows = np.random.default_rng(0).permutation(count)
     padded = np.resize(rows, size)
     counts = (np.arange(size) < len(rows)).astype(np.float32)
     seen = evidence.labels[padded], evidence.verified[padded].astype(np.int32)
-    arguments = jax.device_put((looks.take(padded), *seen, counts, _single(noise)))
+    arguments = jax.device_put((opinions.take(padded), *seen, counts, _single(noise)))
     shapes = [np.shape(value) for value in start]
     ends = np.cumsum([np.size(value) for value in start])[:-1]
 
-    def flat(numbers: Numbers) -> np.ndarray:
-        return np.concatenate([np.broadcast_to(*pair).ravel() for pair in zip(numbers, shapes, strict=True)])
+    def flat(parameters: Parameters) -> np.ndarray:
+        return np.concatenate([np.broadcast_to(*pair).ravel() for pair in zip(parameters, shapes, strict=True)])
 
-    def unflat(values: np.ndarray) -> Numbers:
-        return _single(Numbers(*map(np.reshape, np.split(values, ends), shapes)))
+    def unflat(values: np.ndarray) -> Parameters:
+        return _single(Parameters(*map(np.reshape, np.split(values, ends), shapes)))
 
     step = flat(STEP)
 
@@ -203,27 +197,28 @@ def fit(start: Numbers, looks: Looks, evidence: Evidence, noise: Noise, rows: np
     return unflat(found.x * step)
 
 
-def weigh(numbers: Numbers, looks: Looks, labels: np.ndarray, noise: Noise) -> Weighed:
-    """Apply Bayes' rule to each of the N rows that have `looks` and int32[N] `labels`."""
-    count, classes = len(labels), len(noise.matrix)
+def weigh(parameters: Parameters, opinions: Opinions, labels: np.ndarray, noise: Noise) -> Weighed:
+    """Apply Bayes' rule to all rows of `opinions`. Those past the int32[N] `labels` get a `truth` without meaning."""
+    count, classes = len(opinions.signs), len(noise.matrix)
+    labels = np.pad(labels, (0, count - len(labels)))
     size = rows_at_once(count, classes)
     shapes = (count, classes), (count,), (count, classes + 1), (count, classes)
     whole = Weighed(*(np.empty(shape, np.float32) for shape in shapes))
     for chunk in chunks(count, size):
         rows = np.arange(count)[chunk]
         padded = np.resize(rows, size)
-        parts = _weigh(numbers, looks.take(padded), labels[padded], _single(noise))
+        parts = _weigh(parameters, opinions.take(padded), labels[padded], _single(noise))
         for values, part in zip(whole, parts, strict=True):
             values[chunk] = np.asarray(part)[: len(rows)]
     return whole
 
 
-def compile_ahead(rows: int, heads: int, classes: int) -> None:
+def compile_ahead(rows: int, opinion_count: int, classes: int) -> None:
     """Compile for these sizes. That takes a fifth of an audit but only one core, so a spare thread can do it."""
     size = rows_at_once(rows, classes)
     blank = np.zeros(size, np.float32)
     labels = blank.astype(np.int32)
-    looks = Looks((np.zeros((size, classes), np.float32),) * heads, blank, blank)
-    numbers, noise = _single((first_guess(heads, classes), Noise(np.eye(classes), np.ones(classes))))
-    _misfit.lower(numbers, looks, labels, labels, blank, noise).compile()
-    _weigh.lower(numbers, looks, labels, noise).compile()
+    opinions = Opinions((np.zeros((size, classes), np.float32),) * opinion_count, np.zeros((size, 2), np.float32))
+    parameters, noise = _single((first_guess(opinion_count, classes), Noise(np.eye(classes), np.ones(classes))))
+    _misfit.lower(parameters, opinions, labels, labels, blank, noise).compile()
+    _weigh.lower(parameters, opinions, labels, noise).compile()

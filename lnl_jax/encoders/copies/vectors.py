@@ -1,11 +1,13 @@
-"""Finding the copies of a row without comparing all pairs, and folds that keep copies together."""
+"""Copies among bare vectors, which have no pixels or characters to check. Only far closer pairs than usual count."""
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from lnl_jax.posterior.features import chunks, sample
+from lnl_jax.encoders.vectors import is_mostly_yes_or_no
+from lnl_jax.posterior.features import Lift, chunks, sample
 
+FEWEST_COLUMNS_OF_NEAR_COPIES = 32
 ORDERS = 6  # how many times the rows are sorted to find close pairs
 BITS = 24
 SKETCH = 64  # the dimensions in which pairs are compared
@@ -25,7 +27,7 @@ def _equal_by_chance(distinct: np.ndarray, count: int) -> bool:
     return True
 
 
-def exact_groups(embeddings: np.ndarray) -> np.ndarray:
+def _exact_groups(embeddings: np.ndarray) -> np.ndarray:
     """int[N]: a group number for each row of float32[N, D], shared by the rows that were copied from one another."""
     count, dimensions = embeddings.shape
     multipliers = np.random.default_rng(0).integers(2**64, size=dimensions, dtype=np.uint64)
@@ -36,7 +38,7 @@ def exact_groups(embeddings: np.ndarray) -> np.ndarray:
     return groups
 
 
-def near_groups(lifted: np.ndarray) -> np.ndarray:
+def _near_groups(lifted: np.ndarray) -> np.ndarray:
     """int[N]: a group number for each distinct row, shared by most re-encoded or resized copies of an image.
 
     Rows are sorted by random sign codes, and neighbours in each order are compared. A pair counts as copies when it
@@ -63,8 +65,12 @@ def near_groups(lifted: np.ndarray) -> np.ndarray:
     return np.where(is_cluster, count + np.arange(count), groups)
 
 
-def assign_folds(rng: np.random.Generator, labels: np.ndarray, groups: np.ndarray, folds: int) -> np.ndarray:
-    """int[N]: deal each label's groups out in turn, so that every fold gets its share of every class."""
-    _, first, groups = np.unique(groups, return_index=True, return_inverse=True)
-    dealing_order = np.lexsort((rng.random(len(first)), labels[first]))
-    return (np.argsort(dealing_order) % folds)[groups]
+def copy_numbers(vectors: np.ndarray) -> np.ndarray:
+    """int[N]: a number for each of `vectors`, float32[N, D], which its exact and near copies share."""
+    groups = _exact_groups(np.ascontiguousarray(vectors))
+    distinct = np.unique(groups, return_index=True)[1]
+    some = vectors[sample(distinct, 5000)]
+    # With few numbers to tell them apart, different rows come close by chance.
+    if vectors.shape[1] < FEWEST_COLUMNS_OF_NEAR_COPIES or is_mostly_yes_or_no(some):
+        return groups
+    return _near_groups(Lift.fit(some)(vectors, distinct))[groups]

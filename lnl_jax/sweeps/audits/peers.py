@@ -1,0 +1,92 @@
+"""What the audit and the trained model are compared with: each head alone, cleanlab, and plain classifiers."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import average_precision_score
+from sklearn.model_selection import cross_val_predict
+
+from lnl_jax.data.dataset import Dataset
+from lnl_jax.errors import InputError
+from lnl_jax.posterior import Part, crossfit
+from lnl_jax.posterior.folds import find_units
+from lnl_jax.sweeps.audits.audits import UNSCORED, Figures, encode, f1, true_classes
+from lnl_jax.sweeps.audits.draws import NOT_KNOWN
+from lnl_jax.workflows import fitting, prepare
+from lnl_jax.workflows.gathering import gather
+from lnl_jax.workflows.model import classify
+
+
+def _has_columns(parts: tuple[Part, ...]) -> bool:
+    return any(part.is_columns for part in parts)
+
+
+def _plain_vectors(vectors: np.ndarray, parts: tuple[Part, ...]) -> np.ndarray:
+    """A network's embeddings at unit length, as logistic regression is usually given them."""
+    return vectors if _has_columns(parts) else vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
+
+
+def best_head(data: Dataset, truth: np.ndarray) -> Figures:
+    """The average precision of the best head alone, which ranks rows by its chance of their label."""
+    case = gather(data, encode(data), {}, None)
+    true, labels = true_classes(case, truth), case.evidence.labels
+    is_scored = true != UNSCORED
+    if not (labels != true)[is_scored].any():
+        return {}
+    units = find_units(case.evidence, seed=0)
+    own = units.of_row[: len(labels)], units.of_class[labels]
+    precisions = []
+    for part in units.evidence.parts or (Part(0, units.evidence.embeddings.shape[1]),):
+        for log_odds, _ in crossfit.head_opinions(part, units.evidence, units.folds):
+            chances = softmax(log_odds + np.log(units.evidence.label_shares), axis=1)
+            precisions.append(average_precision_score((labels != true)[is_scored], -chances[own][is_scored]))
+    return {"best_head_precision": float(max(precisions))} if precisions else {}
+
+
+def _cleanlab_flags(vectors: np.ndarray, labels: np.ndarray, *, is_table: bool) -> np.ndarray:
+    """bool[N]: `find_label_issues` on 5-fold probabilities, as cleanlab's tutorials have it."""
+    try:
+        from cleanlab.filter import find_label_issues
+    except ImportError:
+        raise InputError("the comparison needs cleanlab: pip install cleanlab") from None
+    model = RandomForestClassifier(random_state=0) if is_table else LogisticRegression(C=3, max_iter=300)
+    labels = np.unique(labels, return_inverse=True)[1]
+    return find_label_issues(labels, cross_val_predict(model, vectors, labels, method="predict_proba"), n_jobs=1)
+
+
+def cleanlab(data: Dataset, truth: np.ndarray) -> Figures:
+    """How well cleanlab's flags match the wrong labels."""
+    case = gather(data, encode(data), {}, None)
+    evidence, true = case.evidence, true_classes(case, truth)
+    vectors = _plain_vectors(evidence.embeddings[: len(true)], evidence.parts)
+    is_flagged = _cleanlab_flags(vectors, evidence.labels, is_table=_has_columns(evidence.parts))[true != UNSCORED]
+    is_wrong = (evidence.labels != true)[true != UNSCORED]
+    figures = {"cleanlab_flagged": float(is_flagged.mean())}
+    return figures | ({"cleanlab_f1": float(f1(is_wrong, is_flagged))} if is_wrong.any() else {})
+
+
+def models(data: Dataset, truth: np.ndarray) -> Figures:
+    """Train on two thirds of the rows as they are labelled, and test on the true classes of the others."""
+    order = np.random.default_rng(0).permutation(np.flatnonzero(np.array(data.labels) != ""))
+    training, test = np.split(order, [2 * len(order) // 3])
+    test = test[(truth[test] != "") & (truth[test] != NOT_KNOWN)]
+    options: dict[str, Any] = {"method": "auto", "finetune": False, "epochs": None, "settings": None, "backbone": None}
+    plan = fitting.plan_training(data.take(training), **options, image_size=prepare.DEFAULT_IMAGE_SIZE, seed=0)
+    lesson = fitting.prepare_lesson(plan, {}, quiet=True)
+    model = fitting.model_of(lesson, fitting.train_nets(lesson, quiet=True))
+    ours = np.array(model.class_names)[classify(model, data.take(test), quiet=True).probabilities.argmax(1)]
+
+    encoded = plan.encoder.encode(data, quiet=True)
+    vectors, labels = _plain_vectors(encoded.embeddings, encoded.parts), np.array(data.labels)
+    is_table = _has_columns(encoded.parts)
+    plain = HistGradientBoostingClassifier(random_state=0) if is_table else LogisticRegression(C=3, max_iter=300)
+    cleaned = training[~_cleanlab_flags(vectors[training], labels[training], is_table=is_table)]
+    said = {
+        "accuracy": ours,
+        "plain_accuracy": plain.fit(vectors[training], labels[training]).predict(vectors[test]),
+        "cleanlab_accuracy": plain.fit(vectors[cleaned], labels[cleaned]).predict(vectors[test]),
+    }
+    return {name: float(np.mean(predicted == truth[test])) for name, predicted in said.items()}
