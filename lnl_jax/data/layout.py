@@ -40,6 +40,7 @@ IDS = (
 )
 BOOKKEEPING = (
     *("answer", "accept", "score", "confidence", "prediction", "predicted", "pred", "note", "notes", "explanation"),
+    *("remark", "remarks", "comments", "checked", "reviewed", "verified"),
     *("annotationid", "createdat", "updatedat", "leadtime", "timestamp", "fold", "url", "digest", "auditid"),
 )
 BOXES = ("bbox", "bboxes", "boxes", "xmin", "objects")

@@ -6,6 +6,7 @@ from lnl_jax.posterior.calibration import chance_wrong
 from lnl_jax.posterior.constants import CONSTANTS
 from lnl_jax.posterior.evidence import UNVERIFIED, Evidence
 from lnl_jax.posterior.infer import Posterior
+from lnl_jax.posterior.verdicts import of_no_class
 
 Z_95 = 1.96
 
@@ -35,7 +36,8 @@ def noise_range(evidence: Evidence, posterior: Posterior, skipped: int) -> tuple
     is_found_wrong = ~is_open & (evidence.verified != evidence.labels)
     found = int(is_found_wrong.sum())
     if evidence.sample is None:
-        chance = chance_wrong(posterior.truth, evidence.labels)[is_open]
+        unproven = np.where(of_no_class(evidence, posterior), 0, posterior.truth[:, -1])
+        chance = (chance_wrong(posterior.truth, evidence.labels) - unproven)[is_open]
         plainly_wrong = chance[chance > CONSTANTS.sure_from].sum()
         # The chances rest on a noise rate that is itself estimated from about that many rows.
         return float(found + max(plainly_wrong - Z_95 * plainly_wrong**0.5, 0)) / count, None

@@ -43,6 +43,14 @@ def _seem_labelled_at_random(rows: np.ndarray, evidence: Evidence, predictions: 
     return bool(expit(np.log(odds).sum()) > CONSTANTS.sure_from)
 
 
+def of_no_class(evidence: Evidence, posterior: Posterior) -> np.ndarray:
+    """bool[N]. Distance alone cannot tell a stranger from an odd member, so the labels must bear it out."""
+    is_open = evidence.verified == UNVERIFIED
+    is_likely = posterior.truth[:, -1] > CONSTANTS.unknown_from
+    is_borne_out = _seem_labelled_at_random(np.flatnonzero(is_likely & is_open), evidence, posterior.predictions)
+    return is_likely if is_borne_out else is_likely & ~is_open
+
+
 def decide(
     evidence: Evidence, posterior: Posterior, misnamed: Mapping[int, int], is_incomplete: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -63,10 +71,7 @@ def decide(
     best_other = likeliest_other(truth, labels)
     is_flagged = wrong > flagged_from(wrong[is_open & ~posterior.unjudged])
 
-    is_of_no_class = truth[:, -1] > CONSTANTS.unknown_from
-    # Distance alone cannot tell a stranger from an odd member of its class, so the labels must bear it out.
-    if not _seem_labelled_at_random(np.flatnonzero(is_of_no_class & is_open), evidence, posterior.predictions):
-        is_of_no_class &= ~is_open
+    is_of_no_class = of_no_class(evidence, posterior)
 
     # A label changes where that is expected to help. Until people have said how often it does, it must be surely wrong.
     is_other_class = truth[rows, best_other] > np.maximum(truth[rows, labels], truth[:, -1])

@@ -67,7 +67,7 @@ def test_equal_losses_are_all_clean_with_an_alert():
 def test_an_empty_consensus_falls_back_on_the_latest_split():
     found = divide(jnp.tile(jnp.array([5.0, 0]), (1, 4, 1)), jnp.array([0, 0, 1, 1]), jnp.zeros((1, 2, 4)))
     assert found.clean.tolist() == [[True, True, False, False]]
-    assert [message[:29] for message, on in found.alerts.items() if on] == ["the clean set is nearly empty"]
+    assert [message[:27] for message, on in found.alerts.items() if on] == ["too few rows count as clean"]
 
 
 # Every label is 0. The rows: close to the smoothed label; confident of it; sure of another class; in two minds

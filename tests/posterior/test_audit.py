@@ -208,6 +208,7 @@ def test_right_labels_that_are_hard_to_predict_are_not_changed():
     grades = np.digitize(columns[:, 0] + columns[:, 1] + 1.2 * rng.standard_t(4, 1500), [-2.5, -0.8, 0.8, 2.5])
     found = audited(columns, grades)
     assert found.summary["may_be_hard"] and found.summary["changes"]["rows"] <= 0.005 * 1500
+    assert found.summary["noise_rate_range"][0] == 0
 
 
 def test_the_majority_of_many_copies_settles_their_label():

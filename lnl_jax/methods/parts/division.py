@@ -12,7 +12,7 @@ from lnl_jax.functional import gmm, losses, selection
 from lnl_jax.methods.parts.row_memory import pushed
 
 EQUAL_LOSSES = "all losses are equal, so every row counts as clean"
-TOO_FEW_CLEAN = "the clean set is nearly empty; using the latest epoch's, or else each class's smallest losses"
+TOO_FEW_CLEAN = "too few rows count as clean; using the latest epoch's, or else each class's smallest losses"
 
 
 class Division(NamedTuple):
