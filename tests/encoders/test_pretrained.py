@@ -74,6 +74,7 @@ def test_a_stored_model_of_texts_predicts(tmp_path):
     assert lnl_jax.predict(tmp_path, ["a pizza", "a lion"], quiet=True).label.tolist() == ["food", "animal"]
 
 
+@pytest.mark.thorough
 def test_a_picture_its_caption_and_a_column_are_stored_together(tmp_path, backbone):
     encoder_for(texts(TEXTS), "minilm")
     rng, rows = np.random.default_rng(0), np.arange(60)
