@@ -24,7 +24,7 @@ class Posterior(NamedTuple):
         predictions: float32[N + M, C], the chance of each class by content alone, supposing that the row has one.
         no_class: float32[N + M], the chance of no class by content alone.
         unjudged: bool[N], nothing speaks for or against the row's label.
-        doubted: bool[N], a person's decision on the row is more likely a slip than right.
+        doubted: bool[N], a person's decision on the row looks like a slip.
         informative: Something predicts the labels better than chance.
         scorer: Scores new rows.
     """
@@ -94,8 +94,9 @@ def conclude(evidence: Evidence, seen: HeldOut) -> Posterior:
     _doubted_by(truth, np.flatnonzero(is_settled), majority, CONSTANTS.slip_chance, shares)
 
     decided = np.flatnonzero(verified != UNVERIFIED)
-    expected = np.where(verified == labels, 1 - wrong, wrong)
-    doubted = (verified != UNVERIFIED) & (expected < CONSTANTS.slip_chance) & ~unjudged & ~is_settled
+    # People find errors that the heads cannot see, so a changed label gets more benefit of the doubt than a kept one.
+    is_surprising = np.where(verified == labels, wrong > CONSTANTS.sure_from, wrong < CONSTANTS.slip_chance)
+    doubted = (verified != UNVERIFIED) & is_surprising & ~unjudged & ~is_settled
     truth[decided] = 0
     truth[decided, verified[decided]] = 1  # NO_CLASS is the last column
     predictions = seen.predictions if seen.informative else np.tile(shares, (len(seen.predictions), 1))
