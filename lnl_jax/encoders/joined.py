@@ -40,7 +40,7 @@ class JoinedEncoder:
 
     def encode(self, data: Dataset, *, quiet: bool) -> Encoded:
         main = self.main.encode(data, quiet=quiet)
-        pieces, problems, columns = [main], main.problems, main.columns
+        pieces, problems = [main], main.problems
         incomplete = set(main.incomplete)
         if self.captions:
             if data.texts is None:
@@ -48,7 +48,6 @@ class JoinedEncoder:
             pieces.append(self.captions.encode(replace(data, texts=data.texts or [""] * len(data)), quiet=quiet))
         if self.details:
             pieces.append(self.details.encode(data, quiet=quiet))
-            columns = pieces[-1].columns
             if data.kind is Kind.TEXT:  # a row without its text is judged by its columns, if it has them all
                 judged_by_columns = problems.keys() - set(pieces[-1].incomplete)
                 problems = {row: reason for row, reason in problems.items() if row not in judged_by_columns}
@@ -61,7 +60,6 @@ class JoinedEncoder:
             embeddings=embeddings,
             problems=problems,
             fingerprint=_fingerprint(pieces),
-            columns=columns,
             parts=parts,
             incomplete=sorted(incomplete),
         )

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from lnl_jax.encoders.copies.tables import MOST_TWINS_BY_CHANCE
 from lnl_jax.encoders.vectors import is_mostly_yes_or_no
 from lnl_jax.posterior.features import Lift, chunks, sample
 
@@ -13,7 +14,6 @@ BITS = 24
 SKETCH = 64  # the dimensions in which pairs are compared
 CLOSENESS = 0.06  # the squared distance of copies, as a share of that of other neighbours
 LARGEST_GROUP = 8  # a longer chain of close pairs is a dense cluster
-TWINS_BY_CHANCE = 0.05  # expected for each row; from here on, equal rows are no sign of copying
 
 
 def _equal_by_chance(distinct: np.ndarray, count: int) -> bool:
@@ -22,7 +22,7 @@ def _equal_by_chance(distinct: np.ndarray, count: int) -> bool:
     for column in sample(distinct, 2000).T:
         shares = np.unique(column, return_counts=True)[1] / min(len(column), 2000)
         expected_twins *= float(shares @ shares)
-        if expected_twins < TWINS_BY_CHANCE:
+        if expected_twins < MOST_TWINS_BY_CHANCE:
             return False
     return True
 

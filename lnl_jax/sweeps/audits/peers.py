@@ -10,6 +10,7 @@ from sklearn.metrics import average_precision_score
 from sklearn.model_selection import cross_val_predict
 
 from lnl_jax.data.dataset import Dataset
+from lnl_jax.encoders.frozen import unit_length
 from lnl_jax.errors import InputError
 from lnl_jax.posterior import Part, crossfit
 from lnl_jax.posterior.folds import find_units
@@ -26,7 +27,7 @@ def _has_columns(parts: tuple[Part, ...]) -> bool:
 
 def _plain_vectors(vectors: np.ndarray, parts: tuple[Part, ...]) -> np.ndarray:
     """A network's embeddings at unit length, as logistic regression is usually given them."""
-    return vectors if _has_columns(parts) else vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
+    return vectors if _has_columns(parts) else unit_length(vectors)
 
 
 def best_head(data: Dataset, truth: np.ndarray) -> Figures:
