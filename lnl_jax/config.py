@@ -36,6 +36,8 @@ class DataConfig:
         validation: How many training rows are held out and scored, with their noisy labels, in place of the test set.
         true_validation: Score those rows with their true labels, and leave out the ones of no class. Noisy labels
             reward a model for learning a consistent mistake.
+        backbone: The name or folder of a frozen network that embeds the images. The MLP then trains on those.
+        backbone_size: The side, in pixels, to which the images are enlarged for it.
     """
 
     dataset: str = "cifar10"
@@ -45,6 +47,8 @@ class DataConfig:
     verified: Count | None = None
     validation: Count | None = None
     true_validation: bool = False
+    backbone: str | None = None
+    backbone_size: Count = 224
 
     @property
     def scored_on(self) -> Literal["test", "validation", "true_validation"]:

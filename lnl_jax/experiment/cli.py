@@ -11,14 +11,14 @@ from typing import Any
 from tabulate import tabulate
 
 from lnl_jax import methods
-from lnl_jax.config import RunConfig, flatten, override, unread
+from lnl_jax.config import RunConfig, flatten, unread
 from lnl_jax.errors import exit_code, require, warn
 from lnl_jax.experiment import presets
 from lnl_jax.experiment.benchmark import Benchmark
 from lnl_jax.experiment.datasets.layouts import LAYOUTS
 from lnl_jax.experiment.flags import add_setting_flags, settings_of
 from lnl_jax.experiment.loading import load_benchmark
-from lnl_jax.experiment.opening import Data, for_data, open_data
+from lnl_jax.experiment.opening import Data, configured, open_data
 from lnl_jax.experiment.presets import published
 from lnl_jax.experiment.registry import HUMAN_KINDS
 from lnl_jax.experiment.run import ACCURACY_NAMES, run
@@ -139,7 +139,7 @@ def _main(flags: argparse.Namespace) -> None:
             return _list_configs()
         config = presets.get(flags.config)
         data = open_data(flags.data) if flags.data else None
-        config = override(for_data(config, data), settings_of(flags))
+        config = configured(config, settings_of(flags), lambda _: data)
         if flags.list:
             idle = unread(config)
             return print(*(f"{key}={value}" for key, value in flatten(config).items() if key not in idle), sep="\n")

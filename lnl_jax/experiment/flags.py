@@ -6,7 +6,13 @@ from lnl_jax.config import parse_assignments
 from lnl_jax.errors import require
 
 # The flags that are short for one setting.
-KEYS = {"method": "method", "seed": "seed", "epochs": "train.epochs", "limit": "data.limit"}
+KEYS = {
+    "method": "method",
+    "seed": "seed",
+    "epochs": "train.epochs",
+    "limit": "data.limit",
+    "backbone": "data.backbone",
+}
 
 
 def add_setting_flags(parser: argparse.ArgumentParser) -> None:
@@ -14,6 +20,7 @@ def add_setting_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--epochs", metavar="N", help="warm-up and ramps scale with it")
     add("--limit", metavar="ROWS", help="use this many random training rows, and at most as many test rows")
+    add("--backbone", metavar="NAME", help="train a small network on this frozen one's embeddings, such as dinov2-base")
     add("--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="such as noise.rate=0.8")
 
 

@@ -15,6 +15,7 @@ from lnl_jax.experiment.benchmark import Benchmark
 from lnl_jax.experiment.corruption import CleanRows, noisy_labels
 from lnl_jax.experiment.datasets.layouts import LAYOUTS, Folder
 from lnl_jax.experiment.datasets.streams import Held, Photos, Pictures, Stream, readable
+from lnl_jax.experiment.frozen import embedded
 from lnl_jax.experiment.opening import Data, contents
 from lnl_jax.experiment.registry import noise_kinds
 from lnl_jax.posterior import NO_CLASS
@@ -164,9 +165,12 @@ def load_benchmark(config: RunConfig, arrays: Data | None = None) -> Benchmark:
         return np.where(labels == shipped_labels, splits.verdicts(), -1)[train.rows]
 
     truth = np.where(shipped_labels < known, shipped_labels, NO_CLASS)
+    sources = [Source(train.inputs, labels[train.rows], known), Source(test.inputs, test_labels[test.rows], known)]
+    if config.data.backbone is not None:
+        sources = embedded(sources, config.data)
     return Benchmark(
-        train=Source(train.inputs, labels[train.rows], known),
-        test=Source(test.inputs, test_labels[test.rows], known),
+        train=sources[0],
+        test=sources[1],
         truth=None if has_real_noise else truth[train.rows],
         fingerprint=fingerprint(train.marks, labels[train.rows], test.marks, test_labels[test.rows]),
         verdicts=verdicts if splits.verdicts else None,

@@ -1,12 +1,14 @@
 """Where a benchmark's rows come from: a file, a folder, a registered function, TFDS or scikit-learn."""
 
 import os
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from lnl_jax.config import RunConfig, for_embeddings
+from lnl_jax.config import RunConfig, for_embeddings, override
 from lnl_jax.data.formats import npz
 from lnl_jax.data.formats.npz import Arrays
 from lnl_jax.errors import InputError
@@ -37,18 +39,29 @@ def open_data(path: str | os.PathLike[str]) -> Data:
 
 
 def for_data(config: RunConfig, data: Data | None) -> RunConfig:
-    """Fit a config to the data. Apply your own overrides afterwards.
+    """Fit a config to the data. Apply your own overrides afterwards, but for `data.dataset` and `data.backbone`.
 
     Returns:
-        `config` with a folder's number of classes or, for embeddings, with the MLP and its short schedule. A config
+        `config` with a folder's number of classes and, for embeddings, with the MLP and its short schedule. A config
         that already has the MLP, or a registered network, keeps it.
     """
+    is_embedded = config.data.backbone is not None
     if isinstance(data, Folder):
         classes = data.read(config.data.dataset).classes
-        return replace(config, data=replace(config.data, classes=classes))
-    if data and "embeddings" in data and config.model.name not in ("mlp", *networks.REGISTERED):
+        config = replace(config, data=replace(config.data, classes=classes))
+    elif data and "embeddings" in data:
+        is_embedded = True
+    if is_embedded and config.model.name not in ("mlp", *networks.REGISTERED):
         return for_embeddings(config)
     return config
+
+
+def configured(
+    preset: RunConfig, changes: Mapping[str, Any], find_data: Callable[[RunConfig], Data | None]
+) -> RunConfig:
+    """Returns `preset`, fitted to the data that `find_data` gives it, and then with the user's `changes`."""
+    preset = override(preset, {key: changes[key] for key in ("data.dataset", "data.backbone") if key in changes})
+    return override(for_data(preset, find_data(preset)), changes)
 
 
 def _digits() -> Arrays:

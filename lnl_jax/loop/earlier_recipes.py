@@ -47,6 +47,7 @@ CHANGES = [
     Change(1, "train.learning_rate", 0.02, 0.1, "ce_cifar100?n.*"),
     Change(1, "train.decay_from", 0.5, 0.6, "ce_cifar100?n.*"),
     Change(1, "train.decay_early_stages", False, True, "ce_cifar100?n.*"),
+    Change(2, "rss_mgm.smooth_confidence", False, True),
 ]
 
 

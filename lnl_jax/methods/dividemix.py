@@ -1,7 +1,7 @@
 """DivideMix (Li et al. 2020)."""
 
 from lnl_jax.base import Budget, Recipe
-from lnl_jax.methods.parts.cotraining import DivideMixConfig, by_gmm, cautious_loss, co_training, warm_up_pair
+from lnl_jax.methods.parts.cotraining import DivideMixConfig, by_divider, cautious_loss, co_training, warm_up_pair
 from lnl_jax.methods.registry import register
 
 
@@ -13,7 +13,7 @@ def dividemix(budget: Budget, config: DivideMixConfig = DivideMixConfig()) -> Re
     to [0, 1] again; a nearly empty clean set is replaced, as `Divider.divide` describes.
     """
     divider = config.divider("division", window=1)
-    main = co_training(budget, config, by_gmm(divider, config.loss_window))
+    main = co_training(budget, config, by_divider(divider, config.loss_window))
     return warm_up_pair(budget, cautious_loss(config.warmup_entropy), main)
 
 

@@ -39,7 +39,7 @@ from lnl_jax.base import (
 from lnl_jax.errors import InputError
 from lnl_jax.functional import losses, outliers
 from lnl_jax.functional.outliers import Bank, SamplerConfig
-from lnl_jax.methods.parts.division import Divider
+from lnl_jax.methods.parts.division import Divider, Rule
 from lnl_jax.methods.registry import register_wrapper
 
 COSINE_METRICS = ("outlier_cosine_start", "outlier_cosine_nearest", "outlier_cosine_second")
@@ -56,6 +56,7 @@ class HamBRConfig:
         weight: λ_hambr, the weight of the outlier loss.
         temperature: τ of Eq. 12.
         window: T_filter. A row joins the support when it has looked clean for this many epochs running.
+        division: What gives the clean probability, as for `dividemix`.
         threshold: A row looks clean when its clean probability is above this.
         least_clean: The support is replaced if it is no larger than this share of the rows that the net agrees with.
         bank_size: S, the most entries for a class. It is cut to the size of an average class.
@@ -68,6 +69,7 @@ class HamBRConfig:
     weight: NonNegative = 0.1
     temperature: Positive = 0.1
     window: Count = 5
+    division: Rule = "loss"
     threshold: Share = 0.5
     least_clean: Share = 0.5
     bank_size: Count = 1000
@@ -200,7 +202,9 @@ def with_hambr(host: Recipe, budget: Budget, config: HamBRConfig = HamBRConfig()
     Returns:
         The phases of both together.
     """
-    divider = Divider("hambr_division", config.window, config.threshold, least_clean=config.least_clean)
+    divider = Divider(
+        "hambr_division", config.window, config.threshold, least_clean=config.least_clean, rule=config.division
+    )
     wrap = partial(_wrap, divider=divider, config=config)
     host_stages = stages(host)
     stage_budgets = budget.split(len(host_stages)) if len(host_stages) > 1 else [budget]

@@ -9,7 +9,14 @@ from jax import Array
 
 from lnl_jax.base import Budget, Count, Labels, Memory, Method, Plan, Recipe, Share, Sweep, in_stages, revise
 from lnl_jax.functional import selection
-from lnl_jax.methods.parts.cotraining import Contrast, DivideMixConfig, by_gmm, cautious_loss, co_training, warm_up_pair
+from lnl_jax.methods.parts.cotraining import (
+    Contrast,
+    DivideMixConfig,
+    by_divider,
+    cautious_loss,
+    co_training,
+    warm_up_pair,
+)
 from lnl_jax.methods.parts.division import Divider
 from lnl_jax.methods.registry import Needs, register
 from lnl_jax.methods.supervised import RowLoss
@@ -80,13 +87,13 @@ def staged(
     divider = host.divider("division", config.window)
 
     def first_stage(budget: Budget, name: str) -> Recipe:
-        main = co_training(budget, host, by_gmm(divider, host.loss_window), contrast)
+        main = co_training(budget, host, by_divider(divider, host.loss_window), contrast)
         phases = warm_up_pair(budget, warmup_loss(budget), main, name)
         return divider.fill_window(phases, budget)
 
     def second_stage(budget: Budget) -> Recipe:
         by_newest_epoch = host.divider("second_division", window=1)
-        main = co_training(budget, host, by_gmm(by_newest_epoch, host.loss_window), contrast, long=True)
+        main = co_training(budget, host, by_divider(by_newest_epoch, host.loss_window), contrast, long=True)
         return warm_up_pair(budget, warmup_loss(budget), _trusting_core(main))
 
     if len(budgets) == 1:

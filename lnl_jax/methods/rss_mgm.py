@@ -59,6 +59,7 @@ class RSSMGMConfig:
             the rest of the run but at least 100. A shorter run ends part of the way up. 0 means the rest of the run.
         clean_floor: Whatever τ_s is, each class keeps this multiple of the estimated share of right labels.
         confidence_threshold: τ_h.
+        smooth_confidence: τ_h is smoothed as the labels are. As printed, a net that aims at 1 - ε never reaches it.
         margin_threshold: τ_p.
         sharpening: The temperature of Eq. 21.
         relabel_weight: λ₁. The ablation "without SSL" sets it to 0.
@@ -82,6 +83,7 @@ class RSSMGMConfig:
     js_ramp_epochs: NonNegative | None = None
     clean_floor: NonNegative = 1.0
     confidence_threshold: Share = 0.9
+    smooth_confidence: bool = True
     margin_threshold: float = 0.9
     sharpening: Positive = 0.5
     relabel_weight: NonNegative = 0.05
@@ -137,6 +139,16 @@ class Split(NamedTuple):
     open: Array
 
 
+def _is_confident(weak: Array, labels: Array, config: RSSMGMConfig) -> Array:
+    """p_y > τ_h (Eq. 8)."""
+    classes = weak.shape[1]
+    smoothing = config.smoothing_for(classes) if config.smooth_confidence else 0.0
+    # What a net says of a label that is right with the chance τ_h, once it has learned to smooth.
+    sure = config.confidence_threshold
+    threshold = sure * (1 - smoothing) + (1 - sure) * smoothing / (classes - 1)
+    return selection.confident(jax.nn.softmax(weak), labels, threshold)
+
+
 def _clean_rows(weak: Array, labels: Array, config: RSSMGMConfig, progress: Array | float) -> Array:
     """Robust sample selection (Eq. 3-10)."""
     classes = weak.shape[1]
@@ -147,7 +159,7 @@ def _clean_rows(weak: Array, labels: Array, config: RSSMGMConfig, progress: Arra
     threshold = config.js_threshold + progress * (final_threshold - config.js_threshold)
     is_clean = selection.js_clean(probabilities, label_distribution, threshold)
     if config.rss:
-        is_clean |= selection.confident(probabilities, labels, config.confidence_threshold)
+        is_clean |= _is_confident(weak, labels, config)
     return is_clean
 
 
@@ -318,7 +330,8 @@ def rss_mgm(budget: Budget, config: RSSMGMConfig = RSSMGMConfig()) -> Recipe:
 
         label_probability = write_rows(memory["label_probability"], rows, _label_probability(weak, rows.label))
         changed = KEPT_CHANGED_OR_OPEN.record(memory, rows, *subsets) | {"label_probability": label_probability}
-        return total, Aux((outputs.stats,), changed, terms)
+        confident = masked_mean(_is_confident(weak, rows.label, config), rows.valid)
+        return total, Aux((outputs.stats,), changed, terms | {"confident_share": confident})
 
     layout = Layout({"all": Stream(("weak", "strong"))})
     main = Method(layout, plan, loss, init, KEPT_CHANGED_OR_OPEN.selections)
@@ -338,6 +351,7 @@ def as_printed(
     printed = replace(
         shared, smoothing=0.1, js_label="one_hot", margin_of="given_label", clean_entropy=-1, divide_by=config.divide_by
     )
+    printed = replace(printed, smooth_confidence=False)
     if config.constant_threshold:
         printed = replace(printed, final_js_threshold=None, clean_floor=0.0)
     return rss_mgm(budget, printed)

@@ -14,6 +14,7 @@ from lnl_jax.methods.parts.cotraining import (
     Contrast,
     DivideMixConfig,
     Selector,
+    by_divider,
     cautious_loss,
     co_training,
     warm_up_pair,
@@ -74,7 +75,8 @@ def _uniform_selection(config: UNICONConfig) -> Selector:
 def unicon(budget: Budget, config: UNICONConfig = UNICONConfig(), host: DivideMixConfig = DivideMixConfig()) -> Recipe:
     """Returns the recipe of UNICON, which ranks rows by the JS divergence of their label from both nets' prediction.
 
-    `host` gives the sharpening, mixup, prior and warm-up. Departures from the official code:
+    `host` gives the sharpening, mixup, prior and warm-up, and may put Bayes' rule in place of that ranking. Departures
+    from the official code:
 
     - Rows are selected once an epoch for both nets, not again before the second net's turn.
     - Each class keeps at least one row, and the places that a small class leaves free are not filled with copies of
@@ -84,7 +86,10 @@ def unicon(budget: Budget, config: UNICONConfig = UNICONConfig(), host: DivideMi
     """
     host = replace(host, unlabelled_weight=config.unlabelled_weight, unlabelled_ramp=config.unlabelled_ramp)
     contrast = Contrast(config.contrastive_weight, config.contrastive_temperature)
-    main = co_training(budget, host, _uniform_selection(config), contrast)
+    selector = _uniform_selection(config)
+    if host.division == "bayes":
+        selector = by_divider(host.divider("division", window=1), host.loss_window)
+    main = co_training(budget, host, selector, contrast)
     return warm_up_pair(budget, cautious_loss(host.warmup_entropy), main)
 
 

@@ -13,6 +13,7 @@ from lnl_jax.config import RunConfig, flatten, override, parse_assignments, unre
 from lnl_jax.errors import require
 from lnl_jax.experiment import presets
 from lnl_jax.experiment.corruption import check_noise
+from lnl_jax.experiment.opening import configured
 from lnl_jax.sweeps.results import name_with
 
 # The settings that decide the rows. A column of a table must share them, for it to compare methods and nothing else.
@@ -116,13 +117,6 @@ def _variants(entry: Entry, column: str, shared: RunConfig, varied: Mapping[str,
     return [PlannedRun(column, _named_after(entry.label, list(own), config), config) for config in configs]
 
 
-def _fitted(preset: RunConfig, changes: Mapping[str, Any], find_data: FindData) -> RunConfig:
-    """The preset, fitted to the data that it will run on, and then changed."""
-    if "data.dataset" in changes:
-        preset = override(preset, {"data.dataset": changes["data.dataset"]})
-    return override(experiment.for_data(preset, find_data(preset)), changes)
-
-
 def _check_arguments(entries: list[Entry], settings: Mapping[str, str], varied: Mapping[str, Sequence[Any]]) -> None:
     require(len({entry.label for entry in entries}) == len(entries), "two entries have the same label")
     has_own_flag = {"method", "seed", "name"} & {*settings, *varied}
@@ -154,7 +148,7 @@ def plan_runs(
 
     runs: dict[tuple[str, str, int], PlannedRun] = {}
     for seed, name, changes in product(seeds, configs, _combinations(varied_rows)):
-        shared = _fitted(presets.get(name), {**settings, **changes, "seed": seed}, find_data)
+        shared = configured(presets.get(name), {**settings, **changes, "seed": seed}, find_data)
         check_noise(shared)
         for key, values in varied_training.items():
             override(shared, {key: values[0]})  # an unknown key must be refused even if no method reads it

@@ -30,7 +30,7 @@ from lnl_jax.base import (
     masked_mean,
 )
 from lnl_jax.functional import losses, mixmatch
-from lnl_jax.methods.parts.division import Divider, row_losses
+from lnl_jax.methods.parts.division import Divider, Rule, row_losses
 from lnl_jax.methods.parts.row_memory import clean_rows, pushed
 from lnl_jax.methods.supervised import RowLoss, supervised
 
@@ -43,6 +43,7 @@ class DivideMixConfig:
     """The options of `dividemix`, which its descendants also read.
 
     Attributes:
+        division: "loss" fits a mixture to the losses. "bayes" is our own rule, for classes that are often confused.
         threshold: A row is clean when its clean probability is above this.
         class_floor: Each class keeps at least this multiple of the share that is kept overall.
         least_clean: A clean set is replaced if it is no larger than this share of the rows that the net agrees with.
@@ -56,6 +57,7 @@ class DivideMixConfig:
         warmup_entropy: Warm-up minimises its loss minus this much entropy. The authors use 1 for asymmetric noise.
     """
 
+    division: Rule = "loss"
     threshold: Share = 0.5
     class_floor: Share = 0.0
     least_clean: Share = 0.5
@@ -70,7 +72,7 @@ class DivideMixConfig:
 
     def divider(self, name: str, window: int) -> Divider:
         """Returns a divider with these options, which keeps `window` epochs in `memory[name]`."""
-        return Divider(name, window, self.threshold, self.class_floor, self.least_clean)
+        return Divider(name, window, self.threshold, self.class_floor, self.least_clean, self.division)
 
 
 class Contrast(NamedTuple):
@@ -100,7 +102,7 @@ class Selector(NamedTuple):
     trust: Callable[[Memory], Array]
 
 
-def by_gmm(divider: Divider, loss_window: int) -> Selector:
+def by_divider(divider: Divider, loss_window: int) -> Selector:
     """Returns a selector that lets `divider` judge each row's mean loss over the last `loss_window` epochs."""
     recent_losses = f"{divider.name}_losses"
 

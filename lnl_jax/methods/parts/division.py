@@ -1,18 +1,21 @@
-"""Dividing rows into clean and noisy by a mixture fitted to each net's losses, over a window of epochs."""
+"""Dividing rows into clean and noisy by each net's outputs, over a window of epochs."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from lnl_jax.base import Budget, Labels, Memory, Recipe, watch
-from lnl_jax.functional import gmm, losses, selection
+from lnl_jax.functional import bayes, gmm, losses, selection
 from lnl_jax.methods.parts.row_memory import pushed
 
 EQUAL_LOSSES = "all losses are equal, so every row counts as clean"
 TOO_FEW_CLEAN = "too few rows count as clean; using the latest epoch's, or else each class's smallest losses"
+
+Rule = Literal["loss", "bayes"]
+"""What makes a label look right: a small loss, as in the papers, or our Bayes' rule through a noise matrix."""
 
 
 class Division(NamedTuple):
@@ -36,15 +39,16 @@ def row_losses(logits: Array, labels: Array) -> Array:
 
 @dataclass(frozen=True)
 class Divider:
-    """Calls a row clean when its loss has been small in each of the last few epochs (HamBR Eq. 1).
+    """Calls a row clean when its label has looked right in each of the last few epochs (HamBR Eq. 1).
 
     Attributes:
         name: The entry of the memory that holds the window.
         window: How many epochs it spans.
-        threshold: A loss counts as small when the mixture's clean probability is above this.
+        threshold: A label looks right when its clean probability is above this.
         class_floor: Each class keeps at least this multiple of the share that is kept overall.
         least_clean: A split is degenerate when it keeps no more than this share of as many rows as the net agrees
             with. That yardstick grows with the set, and shrinks with heavy noise and with a weak net.
+        rule: Gives the clean probability.
     """
 
     name: str
@@ -52,13 +56,17 @@ class Divider:
     threshold: float
     class_floor: float = 0.0
     least_clean: float = 0.0
+    rule: Rule = "loss"
 
     def init(self, nets: int, labels: Labels) -> Memory:
         """Returns a window of ones. They pass any threshold, so a short history counts only the epochs that it has."""
         return {self.name: jnp.ones((nets, self.window, len(labels.given)))}
 
-    def _clean_probability(self, loss: Array, labels: Labels) -> Array:
-        probability = gmm.clean_probability(loss)
+    def _clean_probability(self, logits: Array, loss: Array, labels: Labels) -> Array:
+        if self.rule == "bayes":
+            probability = bayes.clean_probability(logits, labels.given)
+        else:
+            probability = gmm.clean_probability(loss)
         is_trusted = labels.verified
         if self.class_floor:
             floor = self.class_floor * jnp.mean(probability > self.threshold)
@@ -100,7 +108,7 @@ class Divider:
         agreement = jnp.mean(logits.argmax(2) == labels.given, 1)
         peer_loss = jnp.roll(loss, 1, 0)
         peer_agreement = jnp.roll(agreement, 1)
-        newest = jax.vmap(self._clean_probability, (0, None))(peer_loss, labels)
+        newest = jax.vmap(self._clean_probability, (0, 0, None))(jnp.roll(logits, 1, 0), peer_loss, labels)
         history = jax.vmap(pushed)(memory[self.name], newest)
         clean, fell_back = jax.vmap(self._clean_rows, (0, 0, 0, None))(history, peer_loss, peer_agreement, labels)
         alerts = {EQUAL_LOSSES: jax.vmap(gmm.all_equal)(loss).any(), TOO_FEW_CLEAN: fell_back.any()}
