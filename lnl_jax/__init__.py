@@ -20,11 +20,13 @@ if TYPE_CHECKING:
     from lnl_jax.workflows.audit import audit
     from lnl_jax.workflows.estimator import RobustClassifier
     from lnl_jax.workflows.example import example
+    from lnl_jax.workflows.onnx_export import export
     from lnl_jax.workflows.predict import predict
     from lnl_jax.workflows.review import serve_review
     from lnl_jax.workflows.stored import load_model, save_model
     from lnl_jax.workflows.train import fit, train
 
+__version__ = "0.4.0"
 __all__ = [
     "Columns",
     "DataWarning",
@@ -37,6 +39,7 @@ __all__ = [
     "config",
     "example",
     "experiment",
+    "export",
     "fit",
     "gmm",
     "hardware",
@@ -70,6 +73,7 @@ _OBJECTS = {
     "apply": "workflows.apply",
     "audit": "workflows.audit",
     "example": "workflows.example",
+    "export": "workflows.onnx_export",
     "fit": "workflows.train",
     "load_model": "workflows.stored",
     "save_model": "workflows.stored",

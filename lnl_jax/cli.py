@@ -1,7 +1,6 @@
 """The `lnl` command: flags in, a short account out. Each flag is a keyword argument of the Python function."""
 
 import argparse
-import importlib.metadata
 import shlex
 from collections.abc import Sequence
 from contextlib import suppress
@@ -105,6 +104,11 @@ def _predict(flags: argparse.Namespace) -> None:
     print(f"wrote {len(found.id):,} rows to {flags.out}: {counts}")
 
 
+def _export(flags: argparse.Namespace) -> None:
+    note = lnl_jax.export(flags.model, flags.out)
+    print(f"wrote {flags.out}, which also holds this note:\n\n{note}")
+
+
 def _example(flags: argparse.Namespace) -> None:
     path = lnl_jax.example(flags.out)
     print(f"wrote {path}: 1,797 handwritten digits. The training rows whose id ends in 0 have a wrong label.")
@@ -163,7 +167,13 @@ def _add_judging(command: argparse.ArgumentParser) -> None:
 def _add_audit(command: argparse.ArgumentParser) -> None:
     _add_judging(command)
     add = command.add_argument
-    add("--export", nargs="+", action="extend", choices=["cleanlab", "fiftyone"], help="also write for these tools")
+    add(
+        "--export",
+        nargs="+",
+        action="extend",
+        choices=["weights", "cleanlab", "fiftyone"],
+        help="also write each row's weight and soft label, or files for a tool",
+    )
     add(
         "--max-noise", type=float, metavar="RATE", help=f"exit with {TOO_NOISY} if surely more than this share is wrong"
     )
@@ -190,6 +200,7 @@ def _add_train(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("--method", help="auto (default), ce, hambr, rss_mgm, or any other in docs/reference/methods.md")
     add("--finetune", action="store_true", help="train the image backbone too; slow without an accelerator")
+    add("--class-weight", choices=["balanced"], help="predict as if all classes were equally common")
     add("--test", metavar="INPUT", help="held-out data to score the model on")
     add("--epochs", metavar="N", help="passes over the rows")
     add("--set", "--settings", dest="settings", nargs="+", action="extend", metavar="KEY=VALUE", help="change settings")
@@ -201,7 +212,13 @@ def _add_predict(command: argparse.ArgumentParser) -> None:
     add("model", metavar="MODEL_DIR", help="the folder that lnl train, or a benchmark run, wrote")
     add("input", metavar="INPUT", help="rows of the kind that the model was trained on: a folder, table, npz or image")
     add("--out", required=True, metavar="FILE.csv", help="the predictions to write")
+    add("--probabilities", action="store_true", help="also write each class's probability")
     _add_reading(command, labelled=False)
+
+
+def _add_export(command: argparse.ArgumentParser) -> None:
+    command.add_argument("model", metavar="MODEL_DIR", help="the folder that lnl train wrote")
+    command.add_argument("--out", required=True, metavar="FILE.onnx", help="the file to write")
 
 
 def _add_example(command: argparse.ArgumentParser) -> None:
@@ -214,6 +231,7 @@ COMMANDS = {
     "apply": ("write a mended copy of an audit's input", _add_apply, _apply),
     "train": ("train a classifier that resists wrong labels", _add_train, _train),
     "predict": ("classify new data", _add_predict, _predict),
+    "export": ("write a model as ONNX, to run it without JAX", _add_export, _export),
     "example": ("write a small table to try the other commands on", _add_example, _example),
 }
 
@@ -222,7 +240,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="lnl", description="Find wrong labels, and train classifiers that resist them."
     )
-    parser.add_argument("--version", action="version", version=f"lnl {importlib.metadata.version('lnl_jax')}")
+    parser.add_argument("--version", action="version", version=f"lnl {lnl_jax.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, (summary, add_arguments, job) in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")

@@ -38,6 +38,7 @@ class DataConfig:
             reward a model for learning a consistent mistake.
         backbone: The name or folder of a frozen network that embeds the images. The MLP then trains on those.
         backbone_size: The side, in pixels, to which the images are enlarged for it.
+        given: The rows came from `--data` or from Python, and not by the dataset's name. A finished run sets this.
     """
 
     dataset: str = "cifar10"
@@ -49,6 +50,7 @@ class DataConfig:
     true_validation: bool = False
     backbone: str | None = None
     backbone_size: Count = 224
+    given: bool = False
 
     @property
     def scored_on(self) -> Literal["test", "validation", "true_validation"]:
@@ -248,7 +250,7 @@ def code_digests(setup: Setup) -> dict[str, str]:
 
 def deciding(setup: Setup) -> dict[str, Any]:
     """Returns what decides a run's result: its dotted settings, less `feed` and the unread ones, and `code_digests`."""
-    idle = unread(setup)
+    idle = unread(setup) | {"data.given"}
     settings = {key: value for key, value in flatten(setup).items() if key not in idle and not key.startswith("feed.")}
     return settings | code_digests(setup)
 

@@ -2,6 +2,7 @@
 
 import difflib
 import io
+import os
 import sys
 import warnings
 from collections.abc import Callable, Collection
@@ -48,6 +49,10 @@ def exit_code(command: Callable[[], None]) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)
             command()
+        sys.stdout.flush()
+    except BrokenPipeError:  # whoever reads the output has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would flush again as it exits
+        return 141
     except (InputError, FloatingPointError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1

@@ -5,7 +5,6 @@ import re
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
-from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +17,7 @@ from lnl_jax.loop.epochs import draws_of
 from lnl_jax.loop.feed import Feed
 from lnl_jax.loop.state import initial_state, labels_of
 from lnl_jax.loop.step import Carry, Shared, train_step
-from lnl_jax.models import Classifier, initialize, winograd
+from lnl_jax.models import Classifier, convolution, initialize
 from lnl_jax.runtime import parallel
 
 
@@ -82,7 +81,7 @@ def flops_of_passes(model: Classifier, shape: tuple[int, ...], passes: list[Pass
     inputs = jnp.zeros((1, *shape))
     variables = jax.eval_shape(lambda: model.init(jax.random.key(0), inputs, False))
     # Winograd's form transforms each kernel once for a batch, which a count for one row would charge to every row.
-    with mock.patch.object(winograd, "SIDES", ()):
+    with convolution.native():
         forward = jax.jit(lambda variables, x: model.apply(variables, x, False)).lower(variables, inputs).compile()
     return forward.cost_analysis()["flops"] * sum(each.rows * (3 if each.backward else 1) for each in passes)  # type: ignore[index]
 

@@ -5,6 +5,7 @@ flag, the column's other cells, the table's other columns, the way that a model 
 separator. If none does, the table is refused.
 """
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -25,6 +26,8 @@ from lnl_jax.errors import InputError, require, warn
 # A column is one of numbers, or of dates, if this share of its cells are. The others, such as "unknown", become gaps.
 LEAST_SHARE = 0.9
 SAMPLE = 2_000
+FEW_RECORDS = 16
+_PLAIN_OR_BLANK = re.compile(r"(-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?)?")
 ORDERS: tuple[DateOrder, ...] = get_args(DateOrder)
 
 _GAPS = pa.array(["", ".", "inf", "-inf", "Inf", "-Inf", *sorted(MISSING_MARKS)], pa.large_string())
@@ -196,6 +199,26 @@ def _is_numeric(column: pa.ChunkedArray) -> bool:
     return any(test(column.type) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal))
 
 
+def _of_small_request(table: Table, options: Columns, known: Mapping[str, Spelling]) -> dict[str, Feature] | None:
+    """A few new rows whose numbers leave nothing to decide, or else None. Arrow would take longer over each column."""
+    if len(table) > FEW_RECORDS or options.decimal or table.separator not in ("", ","):
+        return None
+    features = {}
+    for name, spelling in known.items():
+        column = table.columns[name]
+        if spelling.holds == "text":
+            values = _texts(column)
+        elif spelling.holds == "numbers" and spelling.decimal == POINT:
+            cells = ["" if cell is None else str(cell) for cell in column.to_pylist()]
+            if not all(map(_PLAIN_OR_BLANK.fullmatch, cells)):
+                return None
+            values = np.array([cell or "nan" for cell in cells], float)
+        else:
+            return None
+        features[name] = Feature(values, spelling, values)
+    return features
+
+
 def read_features(
     table: Table, names: Iterable[str], options: Columns = Columns(), known: Mapping[str, Spelling] | None = None
 ) -> dict[str, Feature]:
@@ -207,6 +230,8 @@ def read_features(
         options: The user's word on the decimal mark and on the order of dates.
         known: How a model read each column of its training table. By default the cells decide what they hold.
     """
+    if known and (features := _of_small_request(table, options, known)):
+        return features
     known_as = {name: known[name] if known else None for name in names}
     columns = {name: table.columns[name] for name in known_as}
     surveys = {name: _Survey.of(cells, known_as[name]) for name, cells in columns.items() if not _is_numeric(cells)}

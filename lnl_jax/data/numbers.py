@@ -35,6 +35,8 @@ class Numerals(NamedTuple):
     @classmethod
     def of(cls, cells: pa.Array) -> "Numerals":
         """The parts of cells such as "$1,200.50", "(3)" or "12 kg"."""
+        if pc.all(pc.match_substring_regex(cells, PLAIN)).as_py():  # the patterns below take 8 ms to compile
+            return cls(cells, pc.utf8_slice_codeunits(cells, 0, 0))
         cells = pc.replace_substring_regex(pc.utf8_normalize(cells, "NFKC"), r"[\s'’+]", "")
         cells = pc.replace_substring(cells, "−", "-")
         cells = pc.replace_substring_regex(cells, r"^(\D{0,4})\((.*)\)$|^(.*\d\D{0,4})-$", r"-\1\2\3")  # a loss

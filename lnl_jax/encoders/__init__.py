@@ -27,6 +27,7 @@ __all__ = [
     "StoredEncoder",
     "choose",
     "encode",
+    "feature_names",
     "find_copies",
     "kinship",
     "restore",
@@ -75,6 +76,12 @@ def choose(data: Dataset, backbone: str | Path | None, image_size: int) -> Encod
     details = TableEncoder.fit(data) if data.kind is not Kind.TABLE and data.features else None
     details = details if details and details.width else None
     return JoinedEncoder(main, captions, details) if captions or details else main
+
+
+def feature_names(encoder: Encoder) -> set[str]:
+    """The columns of features that `encoder` reads."""
+    of_columns = encoder.details if isinstance(encoder, JoinedEncoder) else encoder
+    return set(of_columns.names) if isinstance(of_columns, TableEncoder) else set()
 
 
 def _restore(settings: Mapping[str, Any], folder: Path) -> Encoder:

@@ -69,6 +69,9 @@ class Encoder(Protocol):
     def encode(self, data: Dataset, *, quiet: bool) -> Encoded:
         """The vectors of all rows of `data`. Raises `InputError` if `data` is of a kind that it cannot read."""
 
+    def for_predicting(self) -> "Encoder":
+        """The encoder whose vectors are the same on every machine, and the same as those of an exported model."""
+
     def describe(self) -> StoredEncoder:
         """The encoder as plain data and files, to be stored with a model."""
 

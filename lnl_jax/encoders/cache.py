@@ -44,12 +44,15 @@ class Cache:
         self._database = database
         database.execute("CREATE TABLE IF NOT EXISTS entries (key BLOB PRIMARY KEY, vector BLOB, note BLOB)")
 
+    def _has(self, key: Key) -> bool:
+        return self._database.execute("SELECT 1 FROM entries WHERE key = ?", (key,)).fetchone() is not None
+
     def missing(self, keys: Sequence[Key | None]) -> list[int]:
         """The rows that are still to be embedded: the first with each new key, and all that have no key."""
-        seen = {key for (key,) in self._database.execute("SELECT key FROM entries")}
+        seen = set()
         rows = []
         for row, key in enumerate(keys):
-            if key is None or key not in seen:
+            if key is None or (key not in seen and not self._has(key)):
                 rows.append(row)
                 seen.add(key)
         return rows
@@ -76,8 +79,12 @@ class Cache:
 
 
 @contextmanager
-def opened(name: str, precision: str) -> Iterator[Cache]:
+def opened(name: str, precision: str, *, on_disk: bool = True) -> Iterator[Cache]:
     """The cache of the encoder `name` when it multiplies in the type `precision`, created if need be."""
+    if not on_disk:
+        with closing(sqlite3.connect(":memory:")) as database:
+            yield Cache(database)
+        return
     path = hardware.cache_folder() / f"{precision}-{name}"
     try:
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)

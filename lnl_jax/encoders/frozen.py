@@ -41,7 +41,12 @@ def load(folder: Path, network: nn.Module, precision: str, apply: Callable[[Tree
     )
     on_devices = parallel.replicate(variables)
     step = parallel.pmap(lambda variables, _, share: parallel.gather(apply(variables, share)))
-    return lambda batch: step(on_devices, None, jax.tree.map(parallel.shard, batch))
+
+    def run(batch: Tree) -> Array:
+        with hardware.float32_products():
+            return step(on_devices, None, jax.tree.map(parallel.shard, batch))
+
+    return run
 
 
 def unit_length(vectors: np.ndarray) -> np.ndarray:

@@ -64,6 +64,10 @@ class JoinedEncoder:
             incomplete=sorted(incomplete),
         )
 
+    def for_predicting(self) -> "JoinedEncoder":
+        captions = self.captions.for_predicting() if self.captions else None
+        return JoinedEncoder(self.main.for_predicting(), captions, self.details)
+
     def describe(self) -> StoredEncoder:
         main = self.main.describe()
         settings, files = dict(main.settings), dict(main.files)

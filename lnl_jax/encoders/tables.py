@@ -154,6 +154,9 @@ class TableEncoder:
         """The length of a row's vector."""
         return sum(column.width for column in self.columns)
 
+    def for_predicting(self) -> Self:
+        return self
+
     def describe(self) -> StoredEncoder:
         columns = [column.model_dump(mode="json") for column in self.columns]
         return StoredEncoder({"kind": Kind.TABLE.value, "columns": columns})

@@ -2,9 +2,10 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,7 +19,9 @@ from lnl_jax.encoders.base import Encoded, StoredEncoder, require_files, wrong_k
 from lnl_jax.encoders.tokens import Packed, Tokenizer, packed_batches
 from lnl_jax.errors import require, warn
 from lnl_jax.models import weights
+from lnl_jax.models.bert import Bert
 from lnl_jax.runtime import hardware, progress
+from lnl_jax.runtime.loaded import FEW_ROWS, KeepsLoaded
 
 FILES = (weights.CONFIG, weights.WEIGHTS, weights.TOKENIZER)
 TOKENS_PER_CPU_CORE = 256
@@ -104,18 +107,20 @@ def _cleaned(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class TextEncoder:
+class TextEncoder(KeepsLoaded):
     """Embeds texts as unit vectors.
 
     Attributes:
         folder: Holds the config, the weights and the tokenizer of a BERT.
         most_tokens: A text is cut after this many tokens, counting the marks of its start and end.
         pooling: How the vectors of the tokens become one.
+        exact: Multiply in float32 on every machine.
     """
 
     folder: Path
     most_tokens: int
     pooling: Pooling
+    exact: bool = False
 
     @classmethod
     def from_folder(cls, folder: Path) -> Self:
@@ -131,9 +136,33 @@ class TextEncoder:
             raise ValueError(f"most_tokens is {most_tokens}")
         return cls(folder, most_tokens, Pooling(settings["pooling"]))
 
+    @cached_property
+    def network(self) -> Bert:
+        """Its layers, which multiply in the type that suits this machine."""
+        return weights.bert_architecture(self.folder, hardware.precision(convolutions=False, exact=self.exact))
+
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        tokenizer = Tokenizer(self.folder / weights.TOKENIZER)
+        require(tokenizer.size <= self.network.vocabulary, f"the tokenizer in {self.folder} is not that of its weights")
+        return tokenizer
+
+    @cached_property
+    def _cache_name(self) -> str:
+        network_name = cache.files_name(self.folder / name for name in FILES)
+        return f"{network_name}-{self.most_tokens}tokens-{self.pooling}.sqlite"
+
+    @cached_property
+    def _run(self) -> Callable[..., Array]:
+        network = self.network
+        return frozen.load(self.folder, network, network.precision, lambda stored, batch: network.apply(stored, *batch))
+
     def misfit(self, texts: Sequence[str]) -> str | None:
         """The sign, if there is any, that this encoder does not know the language of `texts`."""
-        return _misfit(Tokenizer(self.folder / weights.TOKENIZER), texts)
+        return _misfit(self._tokenizer, texts)
+
+    def for_predicting(self) -> Self:
+        return replace(self, exact=True)
 
     def describe(self) -> StoredEncoder:
         settings = {"kind": Kind.TEXT.value, "most_tokens": self.most_tokens, "pooling": self.pooling.value}
@@ -143,19 +172,14 @@ class TextEncoder:
         if data.texts is None:
             raise wrong_kind(Kind.TEXT, data)
         texts = [_cleaned(text) for text in data.texts]
-        tokenizer = Tokenizer(self.folder / weights.TOKENIZER)
-        vocabulary = weights.bert_architecture(self.folder).vocabulary
-        require(tokenizer.size <= vocabulary, f"the tokenizer in {self.folder} is not the one of its weights")
+        tokenizer = self._tokenizer
         if sign := _misfit(tokenizer, texts):
             advice = "; if they are not in English, try --backbone multilingual"
             warn(f"the texts seem not to suit the encoder: {sign}{advice * (tokenizer.size < MULTILINGUAL_VOCABULARY)}")
 
         keys = [hashlib.sha256(text.encode()).digest() if text else None for text in texts]
-        network_name = cache.files_name(self.folder / name for name in FILES)
-        name = f"{network_name}-{self.most_tokens}tokens-{self.pooling}.sqlite"
-        precision = hardware.precision(convolutions=False)
-        with cache.opened(name, precision) as store:
-            self._fill(store, texts, keys, tokenizer, precision, quiet)
+        with cache.opened(self._cache_name, self.network.precision, on_disk=len(texts) > FEW_ROWS) as store:
+            self._fill(store, texts, keys, quiet)
             embeddings, was_cut = store.read(keys, np.dtype(bool))
 
         if was_cut.any():
@@ -164,37 +188,24 @@ class TextEncoder:
                 f"so only their start counts: {listed(data.ids[row] for row in np.flatnonzero(was_cut))}"
             )
         problems = {row: "it has no text" for row, text in enumerate(texts) if not text}
-        return Encoded(embeddings, problems, cache.fingerprint(name, (key or b"empty" for key in keys)))
+        return Encoded(embeddings, problems, cache.fingerprint(self._cache_name, (key or b"empty" for key in keys)))
 
-    def _fill(
-        self,
-        store: cache.Cache,
-        texts: Sequence[str],
-        keys: Sequence[cache.Key | None],
-        tokenizer: Tokenizer,
-        precision: str,
-        quiet: bool,
-    ) -> None:
+    def _fill(self, store: cache.Cache, texts: Sequence[str], keys: Sequence[cache.Key | None], quiet: bool) -> None:
         """Embed the texts that the cache lacks."""
         # In the order of their content, so that not even rounding depends on the order of the rows.
         missing = sorted((row for row in store.missing(keys) if texts[row]), key=lambda row: keys[row] or b"")
         if not missing:
             return
-        network = weights.bert_architecture(self.folder, precision)
-        run = frozen.load(self.folder, network, precision, lambda variables, batch: network.apply(variables, *batch))
+        is_small = len(texts) <= FEW_ROWS
+        batch_tokens = 1 if is_small else frozen.batch_size(TOKENS_PER_CPU_CORE, TOKENS_PER_ACCELERATOR)
         done = len(texts) - len(missing)
-        with progress.bar("embedding", total=len(texts), initial=done, unit=" texts", quiet=quiet) as bar:
+        with progress.bar("embedding", total=len(texts), initial=done, unit=" texts", quiet=quiet or is_small) as bar:
             for start in range(0, len(missing), TEXTS_PACKED_TOGETHER):
                 rows = missing[start : start + TEXTS_PACKED_TOGETHER]
-                tokens, was_cut = tokenizer.tokens([texts[row] for row in rows], self.most_tokens)
-                vectors = np.empty((len(rows), network.width), np.float32)
-                for places, batch_vectors in self._batches(run, tokens):
+                tokens, was_cut = self._tokenizer.tokens([texts[row] for row in rows], self.most_tokens)
+                vectors = np.empty((len(rows), self.network.width), np.float32)
+                for batch in packed_batches(tokens, batch_tokens, jax.device_count()):
+                    places, batch_vectors = _pooled(batch, np.asarray(self._run(batch)), self.pooling)
                     vectors[places] = batch_vectors
                     bar.update(len(places))
                 store.add([keys[row] for row in rows], vectors, was_cut)
-
-    def _batches(self, run: Callable[..., Array], tokens: list[list[int]]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yields, batch by batch, the places of some texts in `tokens` and their vectors."""
-        batch_tokens = frozen.batch_size(TOKENS_PER_CPU_CORE, TOKENS_PER_ACCELERATOR)
-        for batch in packed_batches(tokens, batch_tokens, jax.device_count()):
-            yield _pooled(batch, np.asarray(run(batch)), self.pooling)

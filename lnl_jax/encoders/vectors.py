@@ -1,6 +1,7 @@
 """Rows that are vectors already. Nothing says whether those are a network's or a table's, so their numbers must."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -45,6 +46,9 @@ class GivenEmbeddings:
         if data.embeddings is None:
             raise wrong_kind(Kind.EMBEDDINGS, data)
         return Encoded(data.embeddings, parts=(Part(0, data.embeddings.shape[1], are_columns(data.embeddings)),))
+
+    def for_predicting(self) -> Self:
+        return self
 
     def describe(self) -> StoredEncoder:
         return StoredEncoder({"kind": Kind.EMBEDDINGS.value})

@@ -21,6 +21,7 @@ class Benchmark:
         fingerprint: A digest of the rows and labels, which ties a work folder to them.
         verdicts: Reads what people found of each training label, int[N]: 1 right, 0 wrong, or -1 if nobody looked.
         rows: Each training row's number in the dataset, int[N]. `data.limit` and `data.validation` leave gaps.
+        given: The caller gave the data, so the config alone does not say what it was.
     """
 
     train: Source
@@ -29,6 +30,7 @@ class Benchmark:
     fingerprint: str
     verdicts: Callable[[], np.ndarray] | None = None
     rows: np.ndarray | None = None
+    given: bool = False
 
     @property
     def noise_rate(self) -> float | None:

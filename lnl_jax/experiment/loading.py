@@ -131,6 +131,8 @@ def load_benchmark(config: RunConfig, arrays: Data | None = None) -> Benchmark:
     """
     validate(config)
     require_known("value of noise.kind", config.noise.kind, noise_kinds())  # a wrong name should not wait for the data
+    advice = "pass it too, as in load_benchmark(config, open_data(PATH))"
+    require(arrays is not None or not config.data.given, f"this config's run was given its data; {advice}")
     dataset = contents(config.data.dataset, arrays)
     if isinstance(dataset, Photos) and isinstance(arrays, Folder):
         config = replace(config, data=replace(config.data, classes=dataset.classes))
@@ -175,4 +177,5 @@ def load_benchmark(config: RunConfig, arrays: Data | None = None) -> Benchmark:
         fingerprint=fingerprint(train.marks, labels[train.rows], test.marks, test_labels[test.rows]),
         verdicts=verdicts if splits.verdicts else None,
         rows=train.rows,
+        given=arrays is not None,
     )

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from lnl_jax import methods
-from lnl_jax.config import RunConfig, as_dict
+from lnl_jax.config import RunConfig, as_dict, override
 from lnl_jax.errors import require
 from lnl_jax.experiment.benchmark import Benchmark
 from lnl_jax.experiment.events import event_log
@@ -40,7 +40,7 @@ def _result(config: RunConfig, benchmark: Benchmark, seen: Benchmark, trained: r
         "rows": len(seen.train),
         "test_rows": len(seen.test),
         "scored_on": config.data.scored_on,
-        "config": as_dict(trained.setup),
+        "config": as_dict(override(trained.setup, {"data.given": benchmark.given})),
     }
 
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import jax
 from tqdm.auto import tqdm
 
-from lnl_jax import loop, methods
+from lnl_jax import __version__, loop, methods
 from lnl_jax.base import Memory, Recipe
 from lnl_jax.config import Setup, deciding, override, validate
 from lnl_jax.data.source import Source
@@ -66,14 +66,14 @@ def _result(history: History, resumed_from: int) -> dict[str, Any]:
         result["test_accuracy_last10"] = statistics.fmean(accuracies[-10:])
         result["test_accuracy_best"] = max(accuracies)
         result["best_epoch"] = accuracies.index(max(accuracies)) + 1
-    packages = ("lnl_jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
+    packages = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
     versions = {name: importlib.metadata.version(name) for name in packages}
     return result | {
         "seconds_per_epoch": statistics.median(row["seconds"] for row in last_phase),
         "seconds_per_step": statistics.median(row["seconds_per_step"] for row in last_phase),
         "seconds": sum(row["seconds"] for row in history),
         "resumed_from_epoch": resumed_from,
-        "versions": {"python": platform.python_version()} | versions,
+        "versions": {"python": platform.python_version(), "lnl_jax": __version__} | versions,
         "devices": [f"{device.platform}: {device.device_kind}" for device in jax.devices()],
     }
 

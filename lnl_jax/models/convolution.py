@@ -1,6 +1,8 @@
 """Convolutions, with our own forms where XLA's are slow on CPUs. All pad by half of the kernel."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from itertools import product
 from typing import Any
@@ -15,6 +17,23 @@ from lnl_jax.runtime import hardware
 
 # Output pixels whose patches stay in a CPU's cache.
 PIXELS_AT_ONCE = 1024
+
+_is_native = ContextVar("is_native", default=False)
+
+
+@contextmanager
+def native() -> Iterator[None]:
+    """Inside this context, networks are traced as they are for an accelerator, even on a CPU."""
+    token = _is_native.set(True)
+    try:
+        yield
+    finally:
+        _is_native.reset(token)
+
+
+def needs_workarounds() -> bool:
+    """Whether XLA's own convolutions and pooling would be slow. An accelerator's library picks its own algorithms."""
+    return hardware.on_cpu() and not _is_native.get()
 
 
 def _native(x: Array, kernel: Array, stride: int) -> Array:
@@ -52,26 +71,17 @@ def _by_pixel(x: Array, kernel: Array, stride: int) -> Array:
 
 
 def _kernel_gradient(shape: tuple[int, ...], stride: int, x: Array, cotangent: Array) -> Array:
-    def by_xla(x: Array, cotangent: Array) -> Array:
-        return jax.linear_transpose(lambda kernel: _native(x, kernel, stride), jnp.zeros(shape, x.dtype))(cotangent)[0]
+    """In chunks, since XLA transposes both maps whole, which takes a CPU longer than the products do."""
+    most = max(1, PIXELS_AT_ONCE // (cotangent.shape[1] * cotangent.shape[2]))
+    images = max(count for count in range(1, most + 1) if len(x) % count == 0)
 
-    def in_chunks(x: Array, cotangent: Array) -> Array:
-        """XLA transposes both maps whole, which takes a CPU longer than the products do."""
-        most = max(1, PIXELS_AT_ONCE // (cotangent.shape[1] * cotangent.shape[2]))
-        images = max(count for count in range(1, most + 1) if len(x) % count == 0)
+    def add(total: Array, chunk: list[Array]) -> tuple[Array, None]:
+        patches = _patches(chunk[0], shape[0], stride)
+        return total + chunk[1].reshape(-1, shape[-1]).T @ patches.reshape(-1, patches.shape[-1]), None
 
-        def add(total: Array, chunk: list[Array]) -> tuple[Array, None]:
-            patches = _patches(chunk[0], shape[0], stride)
-            return total + chunk[1].reshape(-1, shape[-1]).T @ patches.reshape(-1, patches.shape[-1]), None
-
-        chunks = [each.reshape(-1, images, *each.shape[1:]) for each in (x, cotangent)]
-        return (
-            jax.lax.scan(add, jnp.zeros((shape[-1], shape[0] ** 2 * shape[2])), chunks)[0]
-            .T.reshape(shape)
-            .astype(x.dtype)
-        )
-
-    return jax.lax.platform_dependent(x, cotangent, cpu=in_chunks, default=by_xla)
+    chunks = [each.reshape(-1, images, *each.shape[1:]) for each in (x, cotangent)]
+    total, _ = jax.lax.scan(add, jnp.zeros((shape[-1], shape[0] ** 2 * shape[2])), chunks)
+    return total.T.reshape(shape).astype(x.dtype)
 
 
 _convolve = jax.custom_jvp(_native, nondiff_argnums=(2,))
@@ -90,15 +100,17 @@ def _convolve_jvp(stride: int, primals: tuple[Array, Array], tangents: tuple[Any
 
 
 def _suits_winograd(x: Array, kernel: Array, stride: int) -> bool:
-    """An accelerator's library picks its own algorithm, and bfloat16 would round the transforms too coarsely."""
+    """In bfloat16 it would round the transforms too coarsely."""
     height, width = x.shape[1:3]
     fits = len(kernel) == 3 and stride == 1 and height == width and height in winograd.SIDES
-    return fits and x.dtype == jnp.float32 and hardware.on_cpu()
+    return fits and x.dtype == jnp.float32
 
 
 def convolve(x: Array, kernel: Array, strides: Sequence[int], *_: Any, **__: Any) -> Array:
     """Takes the place of `lax.conv_general_dilated` in `flax.linen.Conv`."""
     stride = strides[0]
+    if not needs_workarounds():
+        return _native(x, kernel, stride)
     if len(kernel) == 1:
         return x[:, ::stride, ::stride] @ kernel[0, 0]
     if _suits_winograd(x, kernel, stride):

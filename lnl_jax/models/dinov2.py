@@ -1,12 +1,14 @@
 """The DINOv2 vision transformer (Oquab et al. 2023)."""
 
+from typing import ClassVar
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
 from lnl_jax.models.layers import standardize
-from lnl_jax.models.transformer import attend, embed_patches, gelu, linear, resize_positions
+from lnl_jax.models.transformer import FINETUNING_RATE, attend, embed_patches, gelu, linear, resize_positions
 
 
 class Dinov2(nn.Module):
@@ -18,6 +20,7 @@ class Dinov2(nn.Module):
     patch: int = 14  # pixels along a side of a patch
     grid: int = 37  # patches along a side of the stored position embeddings
     mlp_ratio: int = 4
+    finetuning_rate: ClassVar[float] = FINETUNING_RATE
 
     @nn.compact
     def __call__(self, images: Array, train: bool) -> Array:

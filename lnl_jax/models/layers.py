@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from lnl_jax.models.convolution import convolve
-from lnl_jax.runtime.parallel import AXIS, own_share
+from lnl_jax.models.convolution import convolve, needs_workarounds
+from lnl_jax.runtime.parallel import AXIS, is_mapped, own_share
 
 # PyTorch's default. It is smaller than Flax's, which under BatchNorm means a higher effective learning rate.
 KERNEL_INIT = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
@@ -17,10 +17,10 @@ BATCH_NORM_EPSILON = 1e-5
 
 
 def batch_norm(x: Array, train: bool, name: str | None = None) -> Array:
-    """Statistics span all devices, so training needs the loop's `pmap` around it."""
-    return nn.BatchNorm(not train, momentum=0.9, epsilon=BATCH_NORM_EPSILON, dtype=x.dtype, axis_name=AXIS, name=name)(
-        x
-    )
+    """Inside the loop, statistics span all devices."""
+    axis = AXIS if is_mapped() else None
+    layer = nn.BatchNorm(not train, momentum=0.9, epsilon=BATCH_NORM_EPSILON, dtype=x.dtype, axis_name=axis, name=name)
+    return layer(x)
 
 
 def conv(x: Array, width: int, kernel: int, stride: int = 1, name: str | None = None) -> Array:
@@ -40,12 +40,16 @@ def conv(x: Array, width: int, kernel: int, stride: int = 1, name: str | None = 
 
 def max_pool(x: Array) -> Array:
     """Over 2 by 2 cells. The gradient of `nn.max_pool` takes a tenth of a small network's step on a CPU."""
+    if not needs_workarounds():
+        return nn.max_pool(x, (2, 2), (2, 2))
     rows, columns = x.shape[1] // 2, x.shape[2] // 2
     return x[:, : 2 * rows, : 2 * columns].reshape(len(x), rows, 2, columns, 2, x.shape[3]).max((2, 4))
 
 
 def overlapping_max_pool(x: Array) -> Array:
     """ResNet's pooling: over 3 by 3 cells, 2 apart. With `nn.max_pool` it takes a fifth of a step on a CPU."""
+    if not needs_workarounds():
+        return nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
     for axis in (1, 2):
         side = x.shape[axis]
         padding = [(1, 1) if each == axis else (0, 0) for each in range(x.ndim)]
@@ -61,8 +65,9 @@ def dense(x: Array, width: int, name: str | None = None) -> Array:
 
 def dropout(key: Array, x: Array, rate: float) -> Array:
     """The mask is drawn for the whole batch, so that it does not depend on the number of devices."""
-    dropped = jax.random.bernoulli(key, rate, (len(x) * jax.lax.axis_size(AXIS), *x.shape[1:]))
-    return jnp.where(own_share(dropped), 0, x / (1 - rate))
+    devices = jax.lax.axis_size(AXIS) if is_mapped() else 1
+    dropped = jax.random.bernoulli(key, rate, (len(x) * devices, *x.shape[1:]))
+    return jnp.where(own_share(dropped) if is_mapped() else dropped, 0, x / (1 - rate))
 
 
 def standardize(images: Array) -> Array:

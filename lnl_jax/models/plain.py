@@ -15,7 +15,7 @@ class MLP(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
-        x = x.reshape(len(x), -1)
+        x = x.reshape(x.shape[0], -1)
         x = sphere.normalize(x) * x.shape[1] ** 0.5
         for _ in range(self.depth):
             x = nn.relu(batch_norm(dense(x, self.width), train))

@@ -1,5 +1,7 @@
 """ResNet backbones."""
 
+from typing import ClassVar
+
 import flax.linen as nn
 from jax import Array
 
@@ -14,6 +16,7 @@ class ResNet(nn.Module):
 
     depth: int = 18
     small_stem: bool = False  # for CIFAR: one 3 by 3 convolution, which keeps the resolution
+    finetuning_rate: ClassVar[float] = 0.07  # as a multiple of the head's learning rate
 
     @nn.compact
     def __call__(self, images: Array, train: bool) -> Array:

@@ -3,12 +3,14 @@
 Layers carry the names of Hugging Face's `SiglipModel`, so that its weights load by name.
 """
 
+from typing import ClassVar
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
-from lnl_jax.models.transformer import attend, embed_patches, linear, resize_positions
+from lnl_jax.models.transformer import FINETUNING_RATE, attend, embed_patches, linear, resize_positions
 
 
 class _Tower(nn.Module):
@@ -43,6 +45,7 @@ class SiglipVision(_Tower):
 
     patch: int = 16  # pixels along a side of a patch
     grid: int = 14  # patches along a side of the stored position embeddings
+    finetuning_rate: ClassVar[float] = FINETUNING_RATE
 
     @nn.compact
     def __call__(self, images: Array, train: bool) -> Array:
@@ -65,7 +68,7 @@ class SiglipVision(_Tower):
         # PyTorch keeps the projections of query, key and value in one matrix.
         weights = self.param(f"{name}.attention.in_proj_weight", zeros, (3 * self.width, self.width))
         biases = self.param(f"{name}.attention.in_proj_bias", zeros, (3 * self.width,))
-        inputs = (jnp.tile(probe, (len(x), 1, 1)), x, x)
+        inputs = (jnp.tile(probe, (x.shape[0], 1, 1)), x, x)
         query, key, value = (
             tokens @ weight.T + bias
             for tokens, weight, bias in zip(inputs, jnp.split(weights, 3), jnp.split(biases, 3), strict=True)

@@ -14,6 +14,8 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
+FINETUNING_RATE = 0.004  # as a multiple of the head's learning rate; far smaller than a ResNet's
+
 
 def _product(dtype: DTypeLike, left: Array, right: Array, dimensions: jax.lax.DotDimensionNumbers, **_: Any) -> Array:
     return jax.lax.dot_general(left.astype(dtype), right.astype(dtype), dimensions, preferred_element_type=jnp.float32)
@@ -65,7 +67,7 @@ def embed_patches(images: Array, patch: int, width: int, dtype: DTypeLike, name:
     rows = images.shape[1] // patch
     columns = images.shape[2] // patch
     covered = images[:, : rows * patch, : columns * patch]
-    squares = covered.reshape(len(images), rows, patch, columns, patch, 3).swapaxes(2, 3)
+    squares = covered.reshape(images.shape[0], rows, patch, columns, patch, 3).swapaxes(2, 3)
     return nn.DenseGeneral(width, (-3, -2, -1), dot_general=partial(_product, dtype), name=name)(squares)
 
 

@@ -1,7 +1,7 @@
 """Putting embeddings of any scale and offset into a form that the heads can rely on."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -74,19 +74,23 @@ class Lift(NamedTuple):
         centre = np.clip(rows, *np.quantile(rows, [0.01, 0.99], axis=0, method="nearest")).mean(0)
         return cls(centre, np.array(0.5 * np.median(np.linalg.norm(rows - centre, axis=1)) or 1.0))
 
-    def standardised(self, embeddings: np.ndarray) -> np.ndarray:
+    def standardised(self, embeddings: Any) -> Any:
         """`embeddings`, [N, D], before the projection."""
-        return np.clip((embeddings - self.centre) / self.radius, -1e30, 1e30)
+        return ((embeddings - self.centre) / self.radius).clip(-1e30, 1e30)
+
+    def projected(self, embeddings: Any) -> Any:
+        """float32[B, D + 1], of unit length, from a few rows in an array of NumPy or of JAX."""
+        xp = embeddings.__array_namespace__()
+        flat = self.standardised(embeddings)
+        shrink = 1 / xp.sqrt(1 + xp.einsum("nd,nd->n", flat, flat))[:, None]
+        return xp.concat([(flat * shrink).astype(xp.float32), shrink.astype(xp.float32)], axis=1)
 
     def __call__(self, embeddings: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         """float32[N, D + 1], of unit length: all of `embeddings`, or those numbered `rows`."""
         count = len(embeddings if rows is None else rows)
         lifted = np.empty((count, len(self.centre) + 1), np.float32)
         for chunk in chunks(count):
-            flat = self.standardised(embeddings[chunk if rows is None else rows[chunk]])
-            shrink = 1 / np.sqrt(1 + np.einsum("nd,nd->n", flat, flat))
-            lifted[chunk, :-1] = flat * shrink[:, None]
-            lifted[chunk, -1] = shrink
+            lifted[chunk] = self.projected(embeddings[chunk if rows is None else rows[chunk]])
         return lifted
 
 

@@ -38,7 +38,9 @@ class Findings:
         p_wrong: float[N], the chance that the given label is not the true class. It includes `p_unknown`.
         p_unknown: float[N], the chance that the row is of no class.
         pred_probs: float32[N, C], the chance of each class by the row's content alone, from heads that never saw it.
-        class_names: The class of each column of `pred_probs`.
+        soft_labels: float32[N, C], the chance of each true class by content and label together. A row sums to its
+            chance of having a class, and to 0 if it has no label or cannot be read.
+        class_names: The class of each column of `pred_probs` and `soft_labels`.
         noise_counts: [C + 1, C], the expected rows of each true class, and last of none, under each label.
         spot_check: The row numbers of a random sample for a person to judge.
         annotators: A rating of each annotator, the least accurate first.
@@ -52,11 +54,17 @@ class Findings:
     p_wrong: np.ndarray
     p_unknown: np.ndarray
     pred_probs: np.ndarray
+    soft_labels: np.ndarray
     class_names: list[str]
     noise_counts: np.ndarray
     spot_check: np.ndarray
     annotators: list[Annotator]
     summary: dict[str, Any]
+
+    @property
+    def weight(self) -> np.ndarray:
+        """float[N], how much to learn from each given label: the chance that it is right, and 0 if there is none."""
+        return np.nan_to_num(1 - self.p_wrong)
 
     @property
     def order(self) -> np.ndarray:

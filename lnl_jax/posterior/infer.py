@@ -73,7 +73,8 @@ def _doubted_by(truth: np.ndarray, rows: np.ndarray, labels: np.ndarray, doubt: 
 
 def conclude(evidence: Evidence, seen: HeldOut) -> Posterior:
     """The quick step of `infer`: calibrate what the heads have `seen`, and put in what is known."""
-    labels, verified, shares = evidence.labels, evidence.verified, evidence.label_shares
+    labels, verified = evidence.labels, evidence.verified
+    shares = replace(evidence, labels=labels[seen.is_distinct]).label_shares
     majority = crowd.majority_of_copies(evidence)
     is_settled = majority >= 0
     is_rare = too_rare(labels[seen.is_distinct], evidence.classes)[labels]

@@ -57,11 +57,12 @@ def _is_fast_in_bfloat16(accelerator: Any) -> bool:
     return generation.isdecimal() and int(generation) >= AMPERE
 
 
-def precision(*, convolutions: bool) -> str:
+def precision(*, convolutions: bool, exact: bool = False) -> str:
     """Choose the type that a backbone multiplies in.
 
     Args:
         convolutions: Whether the backbone has any. On a CPU, XLA has bfloat16 kernels only for matrix products.
+        exact: Results should be the same on every machine, though that takes longer.
 
     Returns:
         `$LNL_PRECISION` if it is set. Otherwise "bfloat16" where the hardware has units for it, and else "float32".
@@ -71,6 +72,8 @@ def precision(*, convolutions: bool) -> str:
     if chosen := os.environ.get("LNL_PRECISION"):
         require_known("LNL_PRECISION", chosen, ("float32", "bfloat16"))
         return chosen
+    if exact:
+        return "float32"
     if on_cpu():
         cpu_info = Path("/proc/cpuinfo")
         is_faster = not convolutions and cpu_info.exists() and "avx512_bf16" in cpu_info.read_text()

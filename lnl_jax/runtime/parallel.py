@@ -22,6 +22,15 @@ def pmap(function: Callable[..., Tree], *, donate: bool = False) -> Any:
     return jax.pmap(function, AXIS, in_axes=(None, None, 0), out_axes=None, donate_argnums=(0,) if donate else ())
 
 
+def is_mapped() -> bool:
+    """Returns whether the caller is being traced inside `pmap`."""
+    try:
+        jax.lax.axis_size(AXIS)
+    except NameError:
+        return False
+    return True
+
+
 def replicate(tree: Tree) -> Tree:
     """Returns the arrays with a whole copy on each of this process's devices."""
     mesh = Mesh(np.array(jax.local_devices()), (AXIS,))

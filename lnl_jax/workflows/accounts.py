@@ -9,6 +9,7 @@ from lnl_jax.data.dataset import listed
 if TYPE_CHECKING:
     from lnl_jax.workflows.apply import Mended
 
+MOST_CLASSES_SHOWN = 30
 MEANINGS = {
     "keep": "the label is probably right",
     "relabel": "probably of the suggested class",
@@ -86,19 +87,10 @@ def of_input(summary: dict[str, Any], folder: Path) -> list[str]:
     return lines
 
 
-def of_training(result: dict[str, Any], folder: Path) -> list[str]:
-    """What training did, from the content of `result.json`."""
-    lines = [f"distrusted {result['distrusted']:,} of {result['rows']:,} rows: see {folder / 'distrusted.csv'}"]
-    if "method_noise_rate" in result:
-        lines.append(
-            f"{result['config']['method']} went by a noise rate of {result['method_noise_rate']:.0%}; "
-            "to give another, add --set assumed_noise_rate=RATE"
-        )
-    if "test_accuracy" not in result:
-        return lines
+def _of_test(result: dict[str, Any]) -> list[str]:
     splits = " and ".join(map(repr, result["test_splits"]))
     rows = f"{result['test_rows']:,} rows" + (f" of the split {splits}" if splits else "")
-    lines.append(f"test accuracy {result['test_accuracy']:.1%} on {rows}, against their labels as given")
+    lines = [f"test accuracy {result['test_accuracy']:.1%} on {rows}, against their labels as given"]
     if result["test_accuracy_without_leaks"] is None:
         lines.append("  all of them are copies of training rows, so this leak leaves nothing to judge the model by")
     elif result["leaked_test_rows"]:
@@ -107,6 +99,49 @@ def of_training(result: dict[str, Any], folder: Path) -> list[str]:
             "leaked rows, which are copies of training rows"
         )
     return lines
+
+
+def _of_cross_validation(report: dict[str, Any]) -> list[str]:
+    return [
+        f"cross-validated accuracy {report['accuracy']:.1%} on {report['rows']:,} training rows, "
+        "against their labels as given, wrong ones too",
+        f"  against the true classes the audit expects {report['expected_true_accuracy']:.1%}, which may be too high",
+    ]
+
+
+def _of_classes(classes: dict[str, dict[str, Any]]) -> list[str]:
+    """A table of precision and recall. Of many classes, it shows those with the lowest recall."""
+    names = [name for name, figures in classes.items() if figures["rows"]]
+    others = []
+    if len(names) > MOST_CLASSES_SHOWN:
+        others = [f"  the other {len(names) - MOST_CLASSES_SHOWN:,} classes have a higher recall; see result.json"]
+        names = sorted(names, key=lambda name: classes[name]["recall"])[:MOST_CLASSES_SHOWN]
+    lines = ["     rows  precision  recall  class"]
+    for name in names:
+        figures = classes[name]
+        precision = "-" if figures["precision"] is None else f"{figures['precision']:.1%}"
+        lines.append(f"{figures['rows']:9,}  {precision:>9}  {figures['recall']:6.1%}  {name!r}")
+    return lines + others
+
+
+def of_training(result: dict[str, Any], folder: Path) -> list[str]:
+    """What training did, from the content of `result.json`."""
+    lines = [f"distrusted {result['distrusted']:,} of {result['rows']:,} rows: see {folder / 'distrusted.csv'}"]
+    if "method_noise_rate" in result:
+        lines.append(
+            f"{result['config']['method']} went by a noise rate of {result['method_noise_rate']:.0%}; "
+            "to give another, add --set assumed_noise_rate=RATE"
+        )
+    parts = sorted(result["model"].items(), key=lambda part: -part[1])
+    lines.append("the model goes by: " + ", ".join(f"{name} {share:.0%}" for name, share in parts))
+    report = result["report"]
+    if report is None:
+        return [*lines, "the model was not scored, since no rows could be held out; to score it, give --test"]
+    lines += _of_test(result) if report["scored_on"] == "test" else _of_cross_validation(report)
+    lines.append(f"  always the commonest class: {report['commonest_class_accuracy']:.1%}")
+    lines.append(f"  plain {report['plain_classifier']} on the labels as given: {report['plain_accuracy']:.1%}")
+    lines += _of_classes(report["classes"])
+    return [*lines, f"for a confusion matrix and a reliability plot, see {folder / 'report-*.png'}"]
 
 
 def of_mending(mended: "Mended") -> list[str]:

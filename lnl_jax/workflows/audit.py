@@ -64,7 +64,6 @@ def _summary_of_input(done: _Audit) -> dict[str, Any]:
     is_small = len(case.rows) < FEW_ROWS_A_CLASS * len(case.class_names)
     return {
         "kind": data.kind.value,
-        "columns": data.layout.roles() if data.layout else {},
         "unlabelled": data.labels.count(""),
         "splits": _splits_summary(data, done.judgement.findings),
         "copies": leaks.summary(data, done.copies),
@@ -154,7 +153,7 @@ def audit(
         source: A folder, a table or an npz; a DataFrame or a Hugging Face dataset; or a dict of arrays or columns.
         out: The folder to write the results to. Without one, nothing is written.
         verified: A file of a person's decisions, or a list of such files.
-        export: Also write the findings for "cleanlab" or "fiftyone".
+        export: Also write each row's "weights" and soft label, or the findings for "cleanlab" or "fiftyone".
         max_noise: A share of wrong labels. `summary["too_noisy"]` then says whether more are surely wrong.
         backbone: The name or folder of the pretrained network that embeds images or texts.
         image_size: The side, in pixels, of the square that an image backbone sees.
@@ -185,13 +184,14 @@ def audit(
         _check_folder(folder, data, export, spared)
         options = {"export": export, "max_noise": max_noise, "image_size": image_size, "seed": seed}
         record = _record(data, spared, backbone, columns.as_flags() | options)
-    prepare.announce_columns(data, quiet=quiet)
+    encoder = encoders.choose(data, backbone, image_size)
+    prepare.announce_columns(data, encoder, quiet=quiet)
 
-    encoded = encoders.encode(encoders.choose(data, backbone, image_size), data, quiet=quiet)
+    encoded = encoders.encode(encoder, data, quiet=quiet)
     judgement = judge(data, encoded, review.labels, seed=seed, quiet=quiet)
     done = _Audit(data, review, encoded, judgement)
     summary = judgement.findings.summary
-    summary |= _summary_of_input(done)
+    summary |= _summary_of_input(done) | {"columns": prepare.column_roles(data, encoder)}
     if max_noise is not None:
         summary["too_noisy"] = bool(summary["noise_rate_range"][0] > max_noise)
 

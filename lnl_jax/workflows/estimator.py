@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_consistent_length, check_random_state, column_or_1d
+from sklearn.impute import SimpleImputer
+from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -17,7 +18,8 @@ from lnl_jax.data.features import read_features, with_features
 from lnl_jax.data.formats import frames
 from lnl_jax.data.options import Form
 from lnl_jax.errors import require
-from lnl_jax.workflows import fitting, prepare, results
+from lnl_jax.workflows import choosing, fitting, prepare, results
+from lnl_jax.workflows.choosing import ClassWeight
 from lnl_jax.workflows.model import Predictions, classify
 
 
@@ -32,14 +34,23 @@ def _kind_of(rows: Any) -> Kind:
     return Kind.TEXT if is_sequence and isinstance(next(iter(rows), None), str) else Kind.EMBEDDINGS
 
 
+def _checked_weights(sample_weight: Any, rows: int) -> np.ndarray:
+    weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
+    require(weights.shape == (rows,), f"sample_weight must have the shape {(rows,)}, not {weights.shape}")
+    require((weights >= 0).all(), "sample_weight must not be negative")
+    require(weights.any(), "every weight in sample_weight is zero")
+    return weights
+
+
 class RobustClassifier(ClassifierMixin, BaseEstimator):
     """A classifier that resists wrong labels, and says which labels it doubts.
 
     `X` is a matrix of numbers, dense or sparse; a DataFrame, which may have categories and gaps; or a list of texts.
-    Every value of `y` is a class, -1 too.
+    A gap in a matrix counts as its column's mean. Every value of `y` is a class, -1 too.
 
     Args:
         method: The name of the training method.
+        class_weight: "balanced" predicts as if all classes were equally common. A dict gives some labels a weight.
         epochs: How many passes to make over the rows. By default that depends on their number.
         settings: Other settings by their dotted keys, such as "train.learning_rate".
         backbone: For texts, the name or folder of the pretrained network that embeds them.
@@ -47,7 +58,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
 
     Attributes:
         classes_: The distinct values of `y`, sorted.
-        findings_: The audit of the training rows, as `lnl_jax.audit` returns it.
+        findings_: The audit of the training rows, as `lnl_jax.audit` returns it. Rows of no weight are not in it.
         model_: The fitted model, for `lnl_jax.save_model`.
     """
 
@@ -55,12 +66,14 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         self,
         method: str = "auto",
         *,
+        class_weight: ClassWeight = None,
         epochs: int | None = None,
         settings: Mapping[str, Any] | None = None,
         backbone: str | None = None,
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.method = method
+        self.class_weight = class_weight
         self.epochs = epochs
         self.settings = settings
         self.backbone = backbone
@@ -69,14 +82,23 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = True
         return tags
+
+    def _vectors(self, rows: Any, *, is_training: bool) -> Any:
+        """`rows` as a matrix without gaps."""
+        options = {"accept_sparse": "csr", "dtype": [np.float32, np.float64], "ensure_all_finite": "allow-nan"}
+        vectors = validate_data(self, rows, reset=is_training, **options)
+        if is_training:
+            self._imputer = SimpleImputer(keep_empty_features=True).fit(vectors)
+        has_gap = np.isnan(vectors.data if sparse.issparse(vectors) else vectors).any()
+        return self._imputer.transform(vectors) if has_gap else vectors
 
     def _read(self, rows: Any, form: Form | None) -> Dataset:
         """`rows` without labels. They are training rows if `form` is None."""
         kind = form.kind if form else _kind_of(rows)
         if kind is Kind.EMBEDDINGS:
-            vectors = validate_data(self, rows, accept_sparse="csr", dtype=[np.float32, np.float64], reset=not form)
-            return readers.read({"embeddings": vectors}, labelled=False)
+            return readers.read({"embeddings": self._vectors(rows, is_training=not form)}, labelled=False)
         if kind is Kind.TEXT:
             return readers.read({"text": list(rows)}, labelled=False, form=Form(kind))
         validate_data(self, rows, skip_check_array=True, reset=not form)
@@ -96,17 +118,25 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         require(all(names), "y holds a blank label; leave those rows out")
         return [names[number] for number in numbers], label_type
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Judge the labels `y` of the rows `X`, and learn from them as far as they can be trusted."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Judge the labels `y` of the rows `X`, and learn from them as far as they can be trusted.
+
+        A row's `sample_weight` says how much it counts in learning. It is no reason to trust its label more.
+        """
         data = self._read(X, None)
         names, label_type = self._read_labels(y)
         check_consistent_length(data.ids, names)
-        class_names(names, len(names))
+        data = replace(data, labels=names, label_type=label_type)
+        row_weights = None
+        if sample_weight is not None:
+            row_weights = _checked_weights(sample_weight, len(data))
+            data, row_weights = data.take(np.flatnonzero(row_weights)), row_weights[row_weights > 0]
+        class_names(data.labels, len(data))
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31 - 1)
         plan = fitting.plan_training(
-            replace(data, labels=names, label_type=label_type),
+            data,
             method=self.method,
             finetune=False,
             epochs=self.epochs,
@@ -115,8 +145,9 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
             image_size=prepare.DEFAULT_IMAGE_SIZE,
             seed=int(seed),
         )
-        lesson = fitting.prepare_lesson(plan, {}, quiet=True)
-        self.model_ = fitting.model_of(lesson, fitting.train_nets(lesson, quiet=True))
+        choosing.check_class_weight(self.class_weight, names)
+        lesson = fitting.prepare_lesson(plan, {}, quiet=True, row_weights=row_weights)
+        self.model_ = choosing.in_memory(lesson, self.class_weight, quiet=True)
         self.findings_ = results.audit_result(plan.data, lesson.judgement.findings, {}, lesson.judgement.case.copies)
         return self
 
@@ -127,9 +158,10 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """float32[N, C]: the probability of each of `classes_`. An empty text gets the same for all."""
         probabilities = self._classify(X).probabilities
-        column_of = {name: column for column, name in enumerate(self.model_.class_names)}
-        columns = [column_of[name] for name in labels.as_names(self.classes_.tolist())[0]]
-        return np.nan_to_num(probabilities[:, columns], nan=1 / len(columns))
+        column_of = {name: column for column, name in enumerate(labels.as_names(self.classes_.tolist())[0])}
+        of_all = np.zeros((len(probabilities), len(column_of)), np.float32)  # a class may have had no weight
+        of_all[:, [column_of[name] for name in self.model_.class_names]] = probabilities
+        return np.nan_to_num(of_all, nan=1 / probabilities.shape[1])
 
     def predict(self, X: Any) -> np.ndarray:
         """[N]: the likeliest of `classes_` for each row."""

@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lnl_jax.data import tables
 from lnl_jax.data.dataset import Dataset
+from lnl_jax.posterior.findings import as_cells
 from lnl_jax.runtime import files
 from lnl_jax.workflows.judging import Judgement
 
@@ -23,6 +25,14 @@ class Export(NamedTuple):
 
     file: str
     write: Callable[[Path, Path, Dataset, Judgement], None]
+
+
+def _write_weights(staging: Path, folder: Path, data: Dataset, judgement: Judgement) -> None:
+    found = judgement.findings
+    header = ["id", "given_label", "split", "weight", *(f"soft_{name}" for name in found.class_names)]
+    numbers = map(as_cells, (found.weight, *found.soft_labels.T))
+    rows = zip(found.id, found.given_label, data.splits or [""] * len(data), *numbers, strict=True)
+    tables.write_table(staging / "weights.csv", header, rows)
 
 
 def _write_cleanlab(staging: Path, folder: Path, data: Dataset, judgement: Judgement) -> None:
@@ -65,6 +75,7 @@ def _write_fiftyone(staging: Path, folder: Path, data: Dataset, judgement: Judge
 
 
 EXPORTS = {
+    "weights": Export("weights.csv", _write_weights),
     "cleanlab": Export("cleanlab.npz", _write_cleanlab),
     "fiftyone": Export("fiftyone/labels.json", _write_fiftyone),
 }

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +28,11 @@ from lnl_jax.models import build_model
 from lnl_jax.posterior.features import Lift
 from lnl_jax.runtime import progress
 from lnl_jax.workflows.judging import Judgement, judge
-from lnl_jax.workflows.model import Finetuned, Head, Model, net_inputs
+from lnl_jax.workflows.model import Finetuned, Head, net_inputs
 from lnl_jax.workflows.setups import for_own_data
+from lnl_jax.workflows.trial_folds import TrialFolds, trial_folds
+
+FEWEST_TO_TRY_A_NET = 100  # distinct rows
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,16 @@ class Plan:
     chosen: frozenset[str] = frozenset()
 
     @property
+    def began_earlier(self) -> bool:
+        """Whether an earlier release began the run. It then ends as it would have there, with its nets alone."""
+        return self.work_format in (1, 2)
+
+    def tries_learners(self, distinct_rows: int) -> bool:
+        """Whether the model may have other members than the nets. A backbone to be tuned is never passed over."""
+        can_compare = isinstance(self.network, Head) or distinct_rows >= FEWEST_TO_TRY_A_NET
+        return self.setup.method == "auto" and can_compare and not self.began_earlier
+
+    @property
     def form(self) -> Form:
         """The form that new rows must have. They need no column that the encoder left out."""
         form = Form.of(self.data)
@@ -72,17 +86,37 @@ class Lesson:
         plan: What is to be trained.
         encoded: The vectors of `plan.data`.
         judgement: The audit of its labels.
-        used: bool[M], which of the judgement's labelled rows are learned from.
-        source: Those rows, with a person's label in place of the given one where there is one.
-        memory: What the method is told of the audit, if it asks for that.
+        used: bool[M], which of the judgement's labelled rows the nets learn from.
+        row_weights: float[M], how much each of those rows counts.
+        folds: The rows on which the model's candidates are tried.
     """
 
     plan: Plan
     encoded: Encoded
     judgement: Judgement
     used: np.ndarray
-    source: Source
-    memory: Memory | None
+    row_weights: np.ndarray
+    folds: TrialFolds
+
+    @cached_property
+    def source(self) -> Source:
+        """The used rows, with a person's label in place of the given one where there is one."""
+        plan, case, inferred = self.plan, self.judgement.case, self.judgement.posterior
+        given = case.evidence.labels[self.used]
+        if plan.data.annotations:  # the consensus is better than the vote
+            given = inferred.truth[self.used, :-1].argmax(1)
+        verified = case.evidence.verified[self.used]
+        labels = np.where(verified >= 0, verified, given)
+        refuted = np.where(labels == given, -1, given)
+        inputs = net_inputs(plan.network, plan.encoder, inferred.scorer, plan.data, self.encoded, case.rows[self.used])
+        return Source(inputs, labels, len(case.class_names), verified >= 0, refuted)
+
+    @property
+    def memory(self) -> Memory | None:
+        """What the method is told of the audit, if it asks for that. A row's chances sum to its weight."""
+        as_memory = methods.declaration(self.plan.setup.method).needs.posterior
+        weights = (self.row_weights / self.row_weights.mean()).astype(np.float32)[self.used, None]
+        return as_memory(self.judgement.posterior.truth[self.used] * weights, self.source.labels) if as_memory else None
 
 
 def training_rows(data: Dataset, decided_labels: Mapping[str, str]) -> Dataset:
@@ -165,7 +199,7 @@ def _recipe(setup: Setup) -> Any:
 
 def _told_the_noise_rate(plan: Plan, rate: float | None) -> Plan:
     """`plan` with the audit's estimate in the settings that depend on the noise rate, so that there is only one."""
-    if rate is None or plan.work_format in (1, 2):
+    if rate is None or plan.began_earlier:
         return plan
     rate = round(rate, 2)
     # A mixture splits even clean rows in two. The fewer labels are wrong, the sooner such a split is overruled.
@@ -174,8 +208,19 @@ def _told_the_noise_rate(plan: Plan, rate: float | None) -> Plan:
     return replace(plan, setup=override(plan.setup, {key: value for key, value in by_rate.items() if key not in idle}))
 
 
-def prepare_lesson(plan: Plan, decided_labels: Mapping[str, str], *, quiet: bool) -> Lesson:
-    """Encode and judge the training rows. `decided_labels` holds a person's label by id, with "" for no class."""
+def prepare_lesson(
+    plan: Plan, decided_labels: Mapping[str, str], *, quiet: bool, row_weights: np.ndarray | None = None
+) -> Lesson:
+    """Encode and judge the training rows.
+
+    Args:
+        plan: What is to be trained.
+        decided_labels: A person's label by id, with "" for no class.
+        quiet: Show no progress.
+        row_weights: How much each row of `plan.data` counts. By default all count alike.
+    """
+    needs = methods.declaration(plan.setup.method).needs
+    require(row_weights is None or needs.posterior, f"{plan.setup.method} cannot weigh rows; auto can")
     encoded = encoders.encode(plan.encoder, plan.data, quiet=quiet)
     lift = None
     if plan.work_format == 1:  # that release scaled all of a vector's columns alike
@@ -188,18 +233,16 @@ def prepare_lesson(plan: Plan, decided_labels: Mapping[str, str], *, quiet: bool
     # A person's word is final: their label replaces the given one, and their rows of no class are left out.
     used = case.evidence.verified != posterior.NO_CLASS
     require(used.any(), "every row was verified as of no class, so there is nothing to learn")
-    given = case.evidence.labels[used]
-    if plan.data.annotations:  # the consensus is better than the vote
-        given = judgement.posterior.truth[used, :-1].argmax(1)
-    is_confirmed = case.evidence.verified[used] >= 0
-    labels = np.where(is_confirmed, case.evidence.verified[used], given)
-    refuted = np.where(labels == given, -1, given)
 
-    inputs = net_inputs(plan.network, plan.encoder, judgement.posterior.scorer, plan.data, encoded, case.rows[used])
-    source = Source(inputs, labels, len(case.class_names), is_confirmed, refuted)
-    as_memory = methods.declaration(plan.setup.method).needs.posterior
-    memory = as_memory(judgement.posterior.truth[used], labels) if as_memory else None
-    return Lesson(plan, encoded, judgement, used, source, memory)
+    is_finetuned = isinstance(plan.network, Finetuned)
+    folds = trial_folds(case.evidence, plan.setup.seed, only_one=is_finetuned, spare_verified=needs.clean_labels)
+    distinct_rows = len(folds.first_rows)
+    if plan.began_earlier or (distinct_rows < FEWEST_TO_TRY_A_NET and not plan.tries_learners(distinct_rows)):
+        folds = folds._replace(tried=[])
+    if is_finetuned:
+        used &= ~np.isin(folds.of_rows, folds.tried)
+    weights = np.ones(len(used)) if row_weights is None else row_weights[case.rows]
+    return Lesson(plan, encoded, judgement, used, weights, folds)
 
 
 def train_nets(lesson: Lesson, *, quiet: bool) -> Sequence[Net]:
@@ -216,18 +259,3 @@ def train_nets(lesson: Lesson, *, quiet: bool) -> Sequence[Net]:
             last = report
             bar.update()
     return last.state.nets
-
-
-def model_of(lesson: Lesson, nets: Sequence[Net]) -> Model:
-    """The model whose trained nets are `nets`."""
-    plan = lesson.plan
-    return Model(
-        class_names=lesson.judgement.case.class_names,
-        label_type=plan.data.label_type,
-        method=plan.setup.method,
-        form=plan.form,
-        encoder=plan.encoder,
-        network=plan.network,
-        nets=[{"params": net.params, "batch_stats": net.stats} for net in nets],
-        scorer=lesson.judgement.posterior.scorer,
-    )

@@ -37,6 +37,8 @@ def _findings(
     p_wrong, p_unknown = np.full((2, count), np.nan)
     pred_probs = np.full((count, evidence.classes), np.nan, np.float32)
     pred_probs[np.r_[case.rows, case.unlabelled]] = inferred.predictions
+    soft_labels = np.zeros_like(pred_probs)
+    soft_labels[case.rows] = inferred.truth[:, :-1]
 
     # Rows that lack the same cells look alike and fit no class. That shows missing data, and not a stranger.
     has_gap = np.zeros(count, bool)
@@ -64,6 +66,7 @@ def _findings(
         p_wrong=p_wrong,
         p_unknown=p_unknown,
         pred_probs=pred_probs,
+        soft_labels=soft_labels,
         class_names=case.class_names,
         noise_counts=sum_by(evidence.labels, evidence.classes, inferred.truth).T.astype(float),
         spot_check=case.spot_check,

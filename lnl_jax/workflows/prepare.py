@@ -5,7 +5,9 @@ import sys
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
+from lnl_jax import encoders
 from lnl_jax.data.dataset import Dataset, class_names, listed
+from lnl_jax.encoders import Encoder
 from lnl_jax.errors import InputError, require
 from lnl_jax.review import decisions
 from lnl_jax.review.decisions import Review
@@ -30,14 +32,21 @@ def check(data: Dataset, verified: Verified, seed: int) -> Review:
 
 
 def describe_columns(roles: dict[str, list[str]]) -> str:
-    """A line that says which columns of a table were taken for what. `roles` is from `Layout.roles`."""
+    """A line that says which columns of a table were taken for what. `roles` is from `column_roles`."""
     return "columns: " + "; ".join(f"{role}: {listed(names, 8)}" for role, names in roles.items())
 
 
-def announce_columns(data: Dataset, *, quiet: bool) -> None:
+def column_roles(data: Dataset, encoder: Encoder) -> dict[str, list[str]]:
+    """Which columns of a table serve for what. The features are those that `encoder` uses."""
+    roles = data.layout.roles() if data.layout else {}
+    roles["features"] = [name for name in roles.get("features", ()) if name in encoders.feature_names(encoder)]
+    return {role: names for role, names in roles.items() if names}
+
+
+def announce_columns(data: Dataset, encoder: Encoder, *, quiet: bool) -> None:
     """Say which columns were taken, while there is still time to stop a long job."""
     if data.layout and not quiet:
-        print(describe_columns(data.layout.roles()), file=sys.stderr)
+        print(describe_columns(column_roles(data, encoder)), file=sys.stderr)
 
 
 def output_path(out: PathLike) -> Path:

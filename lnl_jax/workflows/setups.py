@@ -7,7 +7,6 @@ from pathlib import Path
 from lnl_jax.config import Setup, for_embeddings
 from lnl_jax.methods.parts.cotraining import DivideMixConfig
 from lnl_jax.models import ModelConfig, weights
-from lnl_jax.models.dinov2 import Dinov2
 
 MOST_EPOCHS = 40
 
@@ -19,8 +18,7 @@ def _with_steps(setup: Setup, steps: int, rows: int) -> Setup:
 
 
 def _for_finetuning(setup: Setup, backbone: Path) -> Setup:
-    # A transformer is usually fine-tuned with far smaller steps than a ResNet.
-    backbone_rate = 0.004 if isinstance(weights.architecture(backbone), Dinov2) else 0.07
+    backbone_rate = weights.architecture(backbone).finetuning_rate
     batch_size = min(setup.train.batch_size, 32)
     train = replace(setup.train, epochs=6, batch_size=batch_size, learning_rate=3e-3, backbone_rate=backbone_rate)
     setup = replace(setup, model=ModelConfig(str(backbone)), train=train)

@@ -19,7 +19,8 @@ from lnl_jax.encoders import Encoded
 from lnl_jax.errors import InputError, require, warn
 from lnl_jax.loop import runner, workdir
 from lnl_jax.runtime import files
-from lnl_jax.workflows import fitting, prepare, results, scoring, stored
+from lnl_jax.workflows import charts, choosing, fitting, prepare, results, scoring, stored
+from lnl_jax.workflows.choosing import ClassWeight
 from lnl_jax.workflows.fitting import Lesson, Plan
 from lnl_jax.workflows.model import Model
 from lnl_jax.workflows.prepare import PathLike, Verified
@@ -27,7 +28,8 @@ from lnl_jax.workflows.scoring import Exam
 
 # The description comes last, so that a folder whose files are being replaced is no model until all are in place.
 OUTPUTS = (
-    *(workdir.IDENTITY, "checkpoints", "metrics.jsonl", "distrusted.csv", "result.json"),
+    *(workdir.IDENTITY, "checkpoints", "metrics.jsonl", "distrusted.csv", charts.CONFUSION, charts.RELIABILITY),
+    "result.json",
     *(stored.BACKBONE, stored.WEIGHTS, stored.DESCRIPTION),
 )
 REPLACEMENT = ".replacement"  # the subfolder in which a run trains until it can take another's place
@@ -38,6 +40,7 @@ def fit(
     *,
     method: str = "auto",
     finetune: bool = False,
+    class_weight: ClassWeight = None,
     verified: Verified = None,
     epochs: int | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -55,7 +58,6 @@ def fit(
     """
     data = readers.read(source, columns.with_flags(reading))
     decided_labels = prepare.check(data, verified, seed).labels
-    prepare.announce_columns(data, quiet=quiet)
     plan = fitting.plan_training(
         fitting.training_rows(data, decided_labels),
         method=method,
@@ -66,8 +68,10 @@ def fit(
         image_size=image_size,
         seed=seed,
     )
+    choosing.check_class_weight(class_weight, plan.data.labels)
+    prepare.announce_columns(data, plan.encoder, quiet=quiet)
     lesson = fitting.prepare_lesson(plan, decided_labels, quiet=quiet)
-    return fitting.model_of(lesson, fitting.train_nets(lesson, quiet=quiet))
+    return choosing.in_memory(lesson, class_weight, quiet=quiet)
 
 
 def _held_out(data: Dataset, plan: Plan, test: Input | None, columns: Columns) -> Dataset | None:
@@ -157,7 +161,7 @@ def _result(lesson: Lesson, run: runner.Run, distrusted: np.ndarray) -> dict[str
     kept = np.bincount(case.evidence.labels[~distrusted[case.rows]], minlength=len(case.class_names))
     result = run.result | {
         "rows": len(data),
-        "columns": data.layout.roles() if data.layout else {},
+        "columns": prepare.column_roles(data, lesson.plan.encoder),
         "distrusted": int(distrusted.sum()),
         "estimated_noise_rate": lesson.judgement.findings.summary["noise_rate"],
         "kept_per_class": dict(zip(case.class_names, kept.tolist(), strict=True)),
@@ -174,6 +178,7 @@ def train(
     *,
     method: str = "auto",
     finetune: bool = False,
+    class_weight: ClassWeight = None,
     verified: Verified = None,
     test: Input | None = None,
     epochs: int | None = None,
@@ -191,8 +196,10 @@ def train(
     Args:
         source: Any input that `audit` takes. If it has splits, only the training split is learned from.
         out: The folder for the model and its checkpoints.
-        method: The name of the training method.
+        method: The method that trains the network. With "auto", the model is whichever blend of that network and of
+            simpler classifiers does best on held-out rows.
         finetune: Train an image backbone too, and not only a small network on its embeddings.
+        class_weight: "balanced" predicts as if all classes were equally common. A dict gives some labels a weight.
         verified: A file of a person's decisions, or a list of such files.
         test: Held-out data to score the model on, in place of the input's own.
         epochs: How many passes to make over the rows.
@@ -218,7 +225,6 @@ def train(
     outputs = [folder / name for name in OUTPUTS]
     prepare.protect_inputs([*data.origins, *prepare.verified_paths(verified)], outputs)
     workdir.check_free(folder)
-    prepare.announce_columns(data, quiet=quiet)
     plan = fitting.plan_training(
         fitting.training_rows(data, decided_labels),
         method=method,
@@ -230,6 +236,8 @@ def train(
         seed=seed,
         work_format=None if replace else workdir.stored_format(folder),
     )
+    choosing.check_class_weight(class_weight, plan.data.labels)
+    prepare.announce_columns(data, plan.encoder, quiet=quiet)
     held_out = _held_out(data, plan, test, columns)
     prepare.protect_inputs(held_out.origins if held_out else (), outputs)
 
@@ -246,11 +254,12 @@ def train(
         memory=lesson.memory,
         quiet=quiet,
     ) as run:
-        model = fitting.model_of(lesson, run.state.nets)
+        chosen = choosing.choose(lesson, lambda: run.state.nets, class_weight, quiet=quiet)
         distrusted = _distrusted(lesson, run)
-        result = _result(lesson, run, distrusted) | (scoring.score(model, lesson, exam) if exam else {})
+        result = _result(lesson, run, distrusted) | {"model": chosen.shares}
+        result |= scoring.report(chosen, lesson, exam, work)
         _write_distrusted(work / "distrusted.csv", lesson, distrusted, decided_labels)
-        stored.write_model(model, work)
+        stored.write_model(chosen.model, work)
         files.write_json(work / "result.json", result)
     if work != folder:
         _take_the_place_of(folder, work)

@@ -5,7 +5,7 @@ from jax import jit
 from sklearn.mixture import GaussianMixture
 
 from lnl_jax.base import Labels
-from lnl_jax.functional import gmm, losses, selection
+from lnl_jax.functional import bayes, gmm, losses, selection
 from lnl_jax.methods.parts.division import Divider
 from lnl_jax.methods.rss_mgm import RSSMGMConfig, Split, loss_terms, split
 
@@ -108,3 +108,18 @@ def test_rss_mgm_loss_terms():
     assert terms["labelled"] == pytest.approx(-(0.9 * np.log(0.8) + 0.1 * np.log(0.2)) / 2, rel=1e-5)
     assert terms["relabelled"] == pytest.approx(-(9 * np.log(0.6) + 4 * np.log(0.4)) / 13 / 2, rel=1e-5)
     assert terms["consistency"] == pytest.approx(0.4 * np.log(6) / 4, rel=1e-5)
+
+
+def test_bayes_rule_tells_right_labels_from_wrong_ones_where_the_loss_cannot():
+    """Each class gives 40% of its labels to the next, and a net has learned just that, more surely on some rows."""
+    rng = np.random.default_rng(0)
+    truth = np.arange(5000) % 5
+    labels = np.where(rng.random(5000) < 0.4, (truth + 1) % 5, truth)
+    matrix = 0.6 * np.eye(5) + 0.4 * np.roll(np.eye(5), 1, 1)
+    sureness = rng.uniform(0.5, 0.99, (5000, 1))
+    probabilities = sureness * matrix[truth] + (1 - sureness) / 5
+    np.testing.assert_allclose(bayes.anchored_noise_matrix(probabilities, labels), matrix, atol=0.08)
+    is_clean = bayes.clean_probability(np.log(probabilities), labels) > 0.5
+    assert np.mean(is_clean == (labels == truth)) > 0.99
+    of_label = probabilities[np.arange(5000), labels]
+    assert max(np.mean((of_label > cut) == (labels == truth)) for cut in np.linspace(0, 1, 50)) < 0.99

@@ -80,7 +80,6 @@ def test_the_estimator_works_in_a_pipeline_and_its_model_can_be_stored(tmp_path)
     assert stored.to_frame()["label"].tolist() == pipeline.predict(COLUMNS).tolist()
 
 
-@pytest.mark.thorough
 @pytest.mark.filterwarnings("ignore::lnl_jax.DataWarning")
 @parametrize_with_checks([RobustClassifier()])
 def test_the_estimator_passes_scikit_learns_checks(estimator, check):

@@ -19,26 +19,31 @@ class Line(NamedTuple):
     biases: np.ndarray
 
 
-def fit(features: np.ndarray, labels: np.ndarray, classes: int) -> Line:
-    """Regress the labels on `features`, [N, F], with the penalty that generalised cross-validation prefers."""
-    rows = sample(np.flatnonzero(labels != HIDDEN), MOST_ROWS)
-    inputs = features[rows]
-    centre = inputs.mean(0)
-    inputs -= centre
-    targets = (labels[rows, None] == np.arange(classes)).astype(np.float32)
-    shares = targets.mean(0)
-    targets -= shares
+def regress(inputs: np.ndarray, targets: np.ndarray, row_weights: np.ndarray, penalties: np.ndarray) -> Line:
+    """Fit `targets`, [N, C], with the penalty that generalised cross-validation prefers. It overwrites both arrays."""
+    centre = row_weights @ inputs / row_weights.sum()
+    shares = row_weights @ targets / row_weights.sum()
+    for values, mean in ((inputs, centre), (targets, shares)):
+        values -= mean
+        values *= np.sqrt(row_weights)[:, None]
 
     energies, directions = np.linalg.eigh(inputs.T @ inputs)
     energies = energies.clip(0)
     correlations = directions.T @ (inputs.T @ targets)
-    damping = 1 / (energies + PENALTIES[:, None] * (energies.sum() / len(rows) + 1e-6))  # [penalties, F]
+    damping = 1 / (energies + penalties[:, None] * (energies.sum() / len(inputs) + 1e-6))  # [penalties, F]
     explained = (damping * (2 - energies * damping)) @ np.square(correlations).sum(1)
-    unused_rows = np.maximum(len(rows) - 1 - damping @ energies, 1e-3)
+    unused_rows = np.maximum(len(inputs) - 1 - damping @ energies, 1e-3)
     best = np.argmin((np.square(targets).sum() - explained) / unused_rows**2)
 
     weights = directions @ (damping[best, :, None].astype(np.float32) * correlations)
     return Line(weights, shares - centre @ weights)
+
+
+def fit(features: np.ndarray, labels: np.ndarray, classes: int) -> Line:
+    """Regress the labels that are not hidden on `features`, [N, F]."""
+    rows = sample(np.flatnonzero(labels != HIDDEN), MOST_ROWS)
+    targets = (labels[rows, None] == np.arange(classes)).astype(np.float32)
+    return regress(features[rows], targets, np.ones(len(rows), np.float32), PENALTIES)
 
 
 def scores(line: Line, features: np.ndarray) -> np.ndarray:

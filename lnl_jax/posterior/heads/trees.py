@@ -27,36 +27,40 @@ class Trees(NamedTuple):
     classes: int
 
 
-def _telling_columns(inputs: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
-    """The `MOST_COLUMNS` whose means, or whose spreads, differ most between the classes."""
+def telling_columns(inputs: np.ndarray, labels: np.ndarray, classes: int, most: int) -> np.ndarray:
+    """The `most` columns whose means, or whose spreads, differ most between the classes."""
     standard = (inputs - inputs.mean(0, dtype=float)) / (inputs.std(0, dtype=float) + 1e-30)
     sizes = np.bincount(labels, minlength=classes).clip(1)[:, None]
     away = np.abs(standard) - np.abs(standard).mean(0)
     between = sum((np.square(sum_by(labels, classes, each)) / sizes).sum(0) for each in (standard, away))
-    return np.sort(np.argsort(-between, kind="stable")[:MOST_COLUMNS])
+    return np.sort(np.argsort(-between, kind="stable")[:most])
+
+
+def grown(inputs: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None, **options: Any) -> Any:
+    """A `HistGradientBoostingClassifier` with these `options`, fitted."""
+    from sklearn.ensemble import HistGradientBoostingClassifier  # slow to import, and only columns need it
+
+    shared = {"min_samples_leaf": 10, "max_features": 0.3, "early_stopping": False, "random_state": 0}
+    threads = 1 if len(inputs) < ROWS_FOR_THREADS else None
+    with threadpool_limits(threads, "openmp"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The number of unique classes")  # the audit says that in its own words
+        return HistGradientBoostingClassifier(**shared, **options).fit(inputs, labels, weights)
 
 
 def fit(columns: np.ndarray, labels: np.ndarray, classes: int) -> Trees:
     """Trees on the rows of `columns`, [N, D], whose labels are not hidden."""
-    from sklearn.ensemble import HistGradientBoostingClassifier  # slow to import, and only columns need it
-
     rows = sample(np.flatnonzero(labels != HIDDEN), MOST_ROWS_TIMES_CLASSES // classes)
-    used = _telling_columns(columns[rows], labels[rows], classes)
+    used = telling_columns(columns[rows], labels[rows], classes, MOST_COLUMNS)
     rounds = min(MOST_ROUNDS, MOST_TREES // classes)
-    booster = HistGradientBoostingClassifier(
+    booster = grown(
+        columns[np.ix_(rows, used)],
+        labels[rows],
         max_iter=rounds,
         learning_rate=min(CONSTANTS.boosting / rounds, 0.5),
         max_leaf_nodes=int(np.clip(np.sqrt(len(rows) * classes) / 16, 6, 31)),
-        min_samples_leaf=10,
-        max_features=0.3,
         max_bins=63,
-        early_stopping=False,
-        random_state=0,
     )
-    threads = 1 if len(rows) < ROWS_FOR_THREADS else None
-    with threadpool_limits(threads, "openmp"), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The number of unique classes")  # the audit says that in its own words
-        return Trees(booster.fit(columns[np.ix_(rows, used)], labels[rows]), used, classes)
+    return Trees(booster, used, classes)
 
 
 def scores(trees: Trees, columns: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 from sklearn.model_selection import cross_val_predict
@@ -16,18 +16,14 @@ from lnl_jax.posterior import Part, crossfit
 from lnl_jax.posterior.folds import find_units
 from lnl_jax.sweeps.audits.audits import UNSCORED, Figures, encode, f1, true_classes
 from lnl_jax.sweeps.audits.draws import NOT_KNOWN
-from lnl_jax.workflows import fitting, prepare
+from lnl_jax.workflows import choosing, fitting, grading, plain, prepare
 from lnl_jax.workflows.gathering import gather
-from lnl_jax.workflows.model import classify
-
-
-def _has_columns(parts: tuple[Part, ...]) -> bool:
-    return any(part.is_columns for part in parts)
+from lnl_jax.workflows.model import Model, classify
 
 
 def _plain_vectors(vectors: np.ndarray, parts: tuple[Part, ...]) -> np.ndarray:
     """A network's embeddings at unit length, as logistic regression is usually given them."""
-    return vectors if _has_columns(parts) else unit_length(vectors)
+    return vectors if plain.has_columns(parts) else unit_length(vectors)
 
 
 def best_head(data: Dataset, truth: np.ndarray) -> Figures:
@@ -63,31 +59,40 @@ def cleanlab(data: Dataset, truth: np.ndarray) -> Figures:
     case = gather(data, encode(data), {}, None)
     evidence, true = case.evidence, true_classes(case, truth)
     vectors = _plain_vectors(evidence.embeddings[: len(true)], evidence.parts)
-    is_flagged = _cleanlab_flags(vectors, evidence.labels, is_table=_has_columns(evidence.parts))[true != UNSCORED]
+    is_flagged = _cleanlab_flags(vectors, evidence.labels, is_table=plain.has_columns(evidence.parts))[true != UNSCORED]
     is_wrong = (evidence.labels != true)[true != UNSCORED]
     figures = {"cleanlab_flagged": float(is_flagged.mean())}
     return figures | ({"cleanlab_f1": float(f1(is_wrong, is_flagged))} if is_wrong.any() else {})
 
 
-def models(data: Dataset, truth: np.ndarray) -> Figures:
-    """Train on two thirds of the rows as they are labelled, and test on the true classes of the others."""
-    order = np.random.default_rng(0).permutation(np.flatnonzero(np.array(data.labels) != ""))
-    training, test = np.split(order, [2 * len(order) // 3])
-    test = test[(truth[test] != "") & (truth[test] != NOT_KNOWN)]
-    options: dict[str, Any] = {"method": "auto", "finetune": False, "epochs": None, "settings": None, "backbone": None}
-    plan = fitting.plan_training(data.take(training), **options, image_size=prepare.DEFAULT_IMAGE_SIZE, seed=0)
-    lesson = fitting.prepare_lesson(plan, {}, quiet=True)
-    model = fitting.model_of(lesson, fitting.train_nets(lesson, quiet=True))
-    ours = np.array(model.class_names)[classify(model, data.take(test), quiet=True).probabilities.argmax(1)]
+def _model_figures(model: Model, data: Dataset, truth: np.ndarray) -> tuple[float, float]:
+    probabilities = classify(model, data, quiet=True).probabilities
+    is_right = np.array(model.class_names)[probabilities.argmax(1)] == truth
+    return float(is_right.mean()), grading.calibration_error(probabilities.max(1), is_right)
 
-    encoded = plan.encoder.encode(data, quiet=True)
-    vectors, labels = _plain_vectors(encoded.embeddings, encoded.parts), np.array(data.labels)
-    is_table = _has_columns(encoded.parts)
-    plain = HistGradientBoostingClassifier(random_state=0) if is_table else LogisticRegression(C=3, max_iter=300)
-    cleaned = training[~_cleanlab_flags(vectors[training], labels[training], is_table=is_table)]
-    said = {
-        "accuracy": ours,
-        "plain_accuracy": plain.fit(vectors[training], labels[training]).predict(vectors[test]),
-        "cleanlab_accuracy": plain.fit(vectors[cleaned], labels[cleaned]).predict(vectors[test]),
+
+def models(data: Dataset, truth: np.ndarray) -> Figures:
+    """Train on the rows as they are labelled, and test on the input's test rows or else on a third's true classes."""
+    if data.test is not None:
+        training, test, true_labels = data, data.test, np.array(data.test.labels)
+    else:
+        order = np.random.default_rng(0).permutation(np.flatnonzero(np.array(data.labels) != ""))
+        taught, tested = np.split(order, [2 * len(order) // 3])
+        tested = tested[(truth[tested] != "") & (truth[tested] != NOT_KNOWN)]
+        training, test, true_labels = data.take(taught), data.take(tested), truth[tested]
+    options: dict[str, Any] = {"method": "auto", "finetune": False, "epochs": None, "settings": None, "backbone": None}
+    plan = fitting.plan_training(training, **options, image_size=prepare.DEFAULT_IMAGE_SIZE, seed=0)
+    lesson = fitting.prepare_lesson(plan, {}, quiet=True)
+    accuracy, calibration = _model_figures(choosing.in_memory(lesson, None, quiet=True), test, true_labels)
+
+    parts, vectors, labels = lesson.encoded.parts, lesson.encoded.embeddings, np.array(training.labels)
+    new = plan.encoder.encode(test, quiet=True).embeddings
+    is_kept = ~_cleanlab_flags(_plain_vectors(vectors, parts), labels, is_table=plain.has_columns(parts))
+    by_plain = plain.predict(parts, vectors, labels, new)
+    by_cleanlab = plain.predict(parts, vectors[is_kept], labels[is_kept], new)
+    return {
+        "accuracy": accuracy,
+        "plain_accuracy": float(np.mean(by_plain == true_labels)),
+        "cleanlab_accuracy": float(np.mean(by_cleanlab == true_labels)),
+        "calibration": calibration,
     }
-    return {name: float(np.mean(predicted == truth[test])) for name, predicted in said.items()}

@@ -37,6 +37,7 @@ TABLES = {
         "accuracy": ("Ours", SCORE),
         "plain_accuracy": ("Plain", SCORE),
         "cleanlab_accuracy": ("Plain without cleanlab's flags", SCORE),
+        "calibration": ("Our calibration error", SCORE),
     },
 }
 

@@ -84,6 +84,9 @@ RECIPE = [
         pixels64="model.input_size=64",
     ),
 ]
+# Do the outliers help, under the papers' division of the rows and under ours?
+BAYES = "dividemix.division=bayes"
+DIVISION = ["psscl", "hambr", f"psscl_bayes=psscl,{BAYES}", f"hambr_bayes=hambr,{BAYES},hambr.division=bayes"]
 CIFAR10_ROWS = {"data.limit": 5000}
 CIFAR100_ROWS = {"data.limit": 20_000}
 
@@ -95,6 +98,14 @@ def studies(outside: Mapping[str, str]) -> dict[str, Study]:
         "curves": Study(["hambr", "psscl", "ce"], ["cifar100_asym40"], reports.curves, CIFAR100_ROWS),
         "recipe": Study(
             RECIPE, ["cifar100_asym40"], lambda cells: reports.differences(cells, _over("hambr", RECIPE)), CIFAR100_ROWS
+        ),
+        "division": Study(
+            DIVISION,
+            ["cifar100_asym40"],
+            lambda cells: reports.differences(
+                cells, {"hambr": "psscl", "psscl_bayes": "psscl", "hambr_bayes": "psscl_bayes"}
+            ),
+            CIFAR100_ROWS,
         ),
         "ood": Study(
             [*published.TABLES["hambr2"].rows, "auto"],

@@ -6,13 +6,11 @@ import os
 import shutil
 from collections.abc import Mapping
 from dataclasses import asdict
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
-from flax import traverse_util
-from flax.errors import FlaxError
 from pydantic import ValidationError
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
@@ -20,11 +18,10 @@ from safetensors.numpy import load_file, save
 from lnl_jax import encoders
 from lnl_jax.data.dataset import Kind, LabelType, Spelling
 from lnl_jax.data.options import Form
-from lnl_jax.encoders.pictures import PictureEncoder
 from lnl_jax.errors import InputError, require
 from lnl_jax.runtime import files
 from lnl_jax.workflows.model import Finetuned, Head, Model
-from lnl_jax.workflows.stored import scorer
+from lnl_jax.workflows.stored import blend, scorer
 from lnl_jax.workflows.stored.schema import (
     FORMAT,
     Description,
@@ -47,10 +44,21 @@ def _checksum(content: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
-def _tensors(model: Model) -> Tensors:
-    nets = {str(number): net for number, net in enumerate(model.nets)}
-    flat = traverse_util.flatten_dict({"nets": nets, "scorer": scorer.to_tensors(model.scorer)}, sep="/")
-    return {name: np.array(value, order="C") for name, value in flat.items()}
+def _flat(tree: Mapping[str, Any], prefix: str = "") -> Tensors:
+    """Nested dicts of arrays by their paths. Flax's own function for this would add a second to every start."""
+    tensors: Tensors = {}
+    for name, value in tree.items():
+        is_branch = isinstance(value, Mapping)
+        tensors |= _flat(value, f"{prefix}{name}/") if is_branch else {prefix + name: np.array(value, order="C")}
+    return tensors
+
+
+def _nested(tensors: Tensors) -> dict[str, Any]:
+    tree: dict[str, Any] = {}
+    for path, value in tensors.items():
+        *branches, name = path.split("/")
+        reduce(lambda branch, key: branch.setdefault(key, {}), branches, tree)[name] = value
+    return tree
 
 
 def _stored_columns(spellings: Mapping[str, Spelling]) -> list[StoredColumn]:
@@ -68,8 +76,12 @@ def write_model(model: Model, folder: Path) -> None:
         (folder / BACKBONE / name).parent.mkdir(parents=True, exist_ok=True)
         with files.replacing(folder / BACKBONE / name) as partial:
             shutil.copyfile(source, partial)
+    members, blend_arrays = blend.to_stored(model.blend) if model.blend else (None, {})
+    nets = {str(number): net for number, net in enumerate(model.nets)}
     with files.replacing(folder / WEIGHTS) as partial:
-        partial.write_bytes(save(_tensors(model)))
+        partial.write_bytes(
+            save(_flat({"nets": nets, "scorer": scorer.to_tensors(model.scorer), "blend": blend_arrays}))
+        )
 
     network = model.network
     written = [WEIGHTS, *(f"{BACKBONE}/{name}" for name in encoder.files)]
@@ -86,6 +98,7 @@ def write_model(model: Model, folder: Path) -> None:
             if isinstance(network, Head)
             else StoredFinetuned(crop=network.crop)
         ),
+        members=members,
         files={name: files.sha256(folder / name) for name in written},
     )
     content = description.model_dump(mode="json")
@@ -102,10 +115,8 @@ def save_model(model: Model, folder: str | os.PathLike[str]) -> None:
 
 
 def _model(description: Description, tensors: Tensors, folder: Path) -> Model:
-    nets = traverse_util.unflatten_dict(tensors, sep="/")["nets"]
-    scorer_tensors = {
-        name.removeprefix("scorer/"): value for name, value in tensors.items() if name.startswith("scorer/")
-    }
+    arrays = _nested(tensors)
+    nets = arrays.get("nets", {})
     network = description.network
     kind = Kind(description.encoder["kind"])
     return Model(
@@ -116,12 +127,20 @@ def _model(description: Description, tensors: Tensors, folder: Path) -> Model:
         encoder=encoders.restore(description.encoder, folder / BACKBONE),
         network=Head(network.width, network.depth) if isinstance(network, StoredHead) else Finetuned(network.crop),
         nets=[nets[str(number)] for number in range(len(nets))],
-        scorer=scorer.from_tensors(scorer_tensors),
+        scorer=scorer.from_tensors(_flat(arrays["scorer"])),
+        blend=None if description.members is None else blend.from_stored(description.members, arrays["blend"]),
     )
 
 
 def _check_unsummed(model: Model, tensors: Tensors) -> None:
     """Without checksums, all that can be checked is that the weights are numbers and fit the description."""
+    import jax
+    from flax.errors import FlaxError
+
+    from lnl_jax.encoders.pictures import PictureEncoder
+
+    if not model.nets:
+        raise ValueError("it has no network")
     if any(np.isnan(value).any() for value in tensors.values()):
         raise ValueError("some of its weights are not numbers")
     shape: tuple[int, ...] = (len(model.scorer.lift.centre) + 1,)
@@ -130,7 +149,10 @@ def _check_unsummed(model: Model, tensors: Tensors) -> None:
             raise ValueError("it is fine-tuned, but has no image size")
         shape = (model.encoder.image_size, model.encoder.image_size, 3)
     classifier = model.classifier()
-    expected = jax.eval_shape(lambda: classifier.init(jax.random.key(0), np.zeros((1, *shape), np.float32), False))
+    try:
+        expected = jax.eval_shape(lambda: classifier.init(jax.random.key(0), np.zeros((1, *shape), np.float32), False))
+    except FlaxError as error:
+        raise ValueError(error) from error
     for net in model.nets:
         used = {name: net["params"][name] for name in expected["params"]}
         if jax.tree.map(np.shape, used) != jax.tree.map(lambda each: each.shape, expected["params"]):
@@ -171,6 +193,6 @@ def load_model(folder: str | os.PathLike[str]) -> Model:
         cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
     except KeyError as error:
         cause = f"it lacks {error}"
-    except (ValueError, TypeError, SafetensorError, FlaxError, FileNotFoundError) as error:
+    except (ValueError, TypeError, SafetensorError, FileNotFoundError) as error:
         cause = str(error)
     raise InputError(f"the model in {folder} is damaged: {cause}")

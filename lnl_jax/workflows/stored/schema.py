@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, 
 FORMAT = 4
 
 Tensors = dict[str, np.ndarray]
-"""The content of `weights.safetensors`: "nets/NUMBER/..." for each net's Flax variables, and "scorer/..."."""
+"""In `weights.safetensors`: "nets/NUMBER/..." for each net's Flax variables, "scorer/..." and "blend/..."."""
 
 
 class _Record(BaseModel):
@@ -32,6 +32,14 @@ class StoredFinetuned(_Record):
 
     kind: Literal["finetuned"] = "finetuned"
     crop: Annotated[float, Field(gt=0, le=1)]
+
+
+class StoredMember(_Record):
+    """A learner in the blend, and the stretch of the encoder's vector that it reads."""
+
+    kind: Literal["linear", "kernel", "trees"]
+    start: NonNegativeInt
+    stop: PositiveInt
 
 
 class StoredColumn(_Record):
@@ -57,6 +65,7 @@ class Description(_Record):
         details: The columns of features beside the main part.
         encoder: The encoder's own settings. Its files are in the folder `backbone`.
         network: What the nets are.
+        members: The learners that are blended with the nets. Earlier formats have no blend, not even an empty one.
         files: The SHA-256 of each of the model's other files. Earlier formats recorded none.
     """
 
@@ -68,6 +77,7 @@ class Description(_Record):
     details: list[StoredColumn]
     encoder: dict[str, Any]
     network: Annotated[StoredHead | StoredFinetuned, Field(discriminator="kind")]
+    members: list[StoredMember] | None = None
     files: dict[str, str]
 
     @field_validator("class_names")
