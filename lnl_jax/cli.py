@@ -55,12 +55,19 @@ def _audit(flags: argparse.Namespace) -> None:
     print(*accounts.of_labels(summary, folder), *accounts.of_input(summary, folder), sep="\n")
     _remind(folder, flags.verified)
 
-    verified = ["--verified", str(folder / "decisions.csv")]
+    own_file = folder / "decisions.csv"
+    files = list(flags.verified or ())
+    is_named = own_file.resolve() in {Path(each).resolve() for each in files}
+    if not is_named and (own_file.is_file() or not files):
+        files.append(str(own_file))
+    verified = ["--verified", *files]
     print(f"\nNext, review. Then mend the data, or train. To send the page to someone, use {folder / 'report.html'}.")
     print(" ", shlex.join(["lnl", "review", flags.out]))
     print(" ", shlex.join(["lnl", "apply", flags.out, "--out", "mended", *verified]))
     print(" ", shlex.join(["lnl", "train", flags.input, *_reading_flags(flags), "--out", "model", *verified]))
-    print("To go on without reviewing, leave out --verified.")
+    if not own_file.is_file():
+        after_reviewing = f"After reviewing, give {shlex.quote(str(own_file))} to --verified instead."
+        print(after_reviewing if flags.verified else "To go on without reviewing, leave out --verified.")
     if summary.get("too_noisy"):
         print(f"\nSurely more than {flags.max_noise:.1%} of the labels are wrong, which is over --max-noise.")
         flags.code = TOO_NOISY
@@ -192,6 +199,7 @@ def _add_apply(command: argparse.ArgumentParser) -> None:
     add("--out", required=True, metavar="NEW", help="a new folder or, for a table or an npz, a new file of its kind")
     _add_verified(command)
     add("--decisions-only", action="store_true", help="make only the changes that a person has decided")
+    add("--leave-out", choices=["leaks", "copies"], help="keep one row of each group of copies, or of each that leaks")
     add("--include-held-out", action="store_true", help="let the audit change rows outside the training split")
 
 

@@ -20,7 +20,7 @@ def findings_of(data, truth, spot_check):
         "noise_rate": float(np.mean(truth != given)),
         "noise_rate_range": [float(np.mean(truth != given)) / 2, None],
         "unknown_rate": float(np.mean(truth == "")),
-        "spot_check": {"rows": len(spot_check), "answered": 0},
+        "spot_check": {"rows": len(spot_check), "answered": 0, "topped_up_to": 0},
         "doubted_decisions": [],
         "unreadable": [],
     }
@@ -65,6 +65,12 @@ def press(page, keys):
         page.keyboard.press(key)
 
 
+def settle(page, key):
+    """Presses a key of the grid after the look that it insists on. The test must have installed the page's clock."""
+    page.clock.fast_forward(1000)
+    page.keyboard.press(key)
+
+
 def current_id(page):
     return page.locator(".current .id").first.text_content()
 
@@ -102,4 +108,4 @@ def download(page, path):
 
 
 def downloaded_labels(page, folder, data):
-    return decisions.load([download(page, folder / "downloaded.csv")], data).labels
+    return decisions.load([download(page, folder / "downloaded.csv")], data).true_labels

@@ -14,6 +14,7 @@ import numpy as np
 from lnl_jax.data.identity import row_digests
 from lnl_jax.data.pictures import Picture
 from lnl_jax.data.splits import Role, role_of
+from lnl_jax.data.typed import TypedColumn
 from lnl_jax.errors import require
 
 if TYPE_CHECKING:
@@ -164,6 +165,7 @@ class Dataset:
         spellings: How each column of `features` is written.
         cells: What a row of `Kind.TABLE` is known by, if not by `features`: these have the dates and the amounts as
             they were typed, and the columns that restate the label. See `identity`.
+        typed: The columns of `features` that were text in the input, just as they were.
         splits: Each row's split as the user named it, such as "train" or "val", or None if the input has no splits.
         groups: A name that rows share if they must not judge each other, or "".
         test: The `test_` arrays of an npz. They score a model, and are not audited.
@@ -189,6 +191,7 @@ class Dataset:
     features: dict[str, np.ndarray] | None = None
     spellings: dict[str, Spelling] = field(default_factory=dict)
     cells: dict[str, np.ndarray] | None = None
+    typed: dict[str, TypedColumn] | None = None
     splits: list[str] | None = None
     groups: list[str] | None = None
     test: "Dataset | None" = None
@@ -260,6 +263,7 @@ class Dataset:
             self,
             **{name: taken(getattr(self, name)) for name in columns},
             groups=taken(self.groups),
+            typed=taken(self.typed),
             archive_rows=taken(self.archive_rows) if self.archive else (),
             problems={place: self.problems[row] for place, row in enumerate(numbers) if row in self.problems},
             annotations=self.annotations.take(rows, len(self)) if self.annotations else None,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 FORMAT = 1
-VERDICTS = ("keep", "relabel", "unknown", "unsure", "unreadable")
+VERDICTS = ("keep", "relabel", "unknown", "unsure", "unreadable", "left_out")
 COLUMNS = ("id", "given_label", "verdict", "suggested_label", "p_wrong", "p_unknown")
 
 
@@ -28,12 +28,12 @@ class Annotator(NamedTuple):
 
 @dataclass(frozen=True)
 class Findings:
-    """One entry for each of N input rows, in input order. An unreadable row has NaN for its probabilities.
+    """One entry for each of N input rows, in input order. A row that was not judged has NaN for its probabilities.
 
     Attributes:
         id: [N], each row's name.
         given_label: [N]. With several annotators it is their vote.
-        verdict: [N], each one of "keep", "relabel", "unknown", "unsure" and "unreadable".
+        verdict: [N], each one of "keep", "relabel", "unknown", "unsure", "unreadable" and "left_out".
         suggested_label: [N].
         p_wrong: float[N], the chance that the given label is not the true class. It includes `p_unknown`.
         p_unknown: float[N], the chance that the row is of no class.

@@ -10,17 +10,19 @@ import numpy as np
 
 from lnl_jax.data import tables
 from lnl_jax.data.dataset import Dataset
+from lnl_jax.data.splits import Role
+from lnl_jax.data.typed import as_typed
 from lnl_jax.posterior.findings import VERDICTS, Findings
 from lnl_jax.review import selection
 from lnl_jax.review.decisions import Review
-from lnl_jax.review.decisions_file import FILE_NAME
+from lnl_jax.review.decisions_file import Decision
+from lnl_jax.review.keeping import in_keeping_order
 from lnl_jax.review.landmarks import find_landmarks
 from lnl_jax.review.map import layout
 from lnl_jax.review.neighbours import NEIGHBOURS, trusted_neighbours, typical_rows
 
-FORMAT = 1
-TEXT_CHARACTERS = 30_000_000
-LONGEST_CELL = 200
+FORMAT = 2
+TEXT_CHARACTERS = 30_000_000  # of all texts, and again of all cells
 MAP_STEPS = 10_000
 
 
@@ -42,27 +44,20 @@ def _numbers(names: np.ndarray, known: Sequence[str]) -> np.ndarray:
     return np.array([number_of.get(name, -1) for name in names.tolist()])
 
 
-def _cut(text: str, length: int) -> str:
-    return text if len(text) <= length else text[:length] + "…"
-
-
-def _cells(column: np.ndarray) -> list[Any]:
-    if column.dtype == object:
-        return [_cut(cell, LONGEST_CELL) for cell in column.tolist()]
-    cells = column.astype(object)
-    is_whole = (np.abs(column) < 2**53) & (column == np.round(column))
-    cells[is_whole] = column[is_whole].astype(np.int64)
-    cells[~np.isfinite(column)] = ""
-    return cells.tolist()
+def _cut(columns: list[list[str]]) -> list[list[str]]:
+    """If the texts are too many for a page, the longest are cut, all to one length."""
+    lengths = np.sort([len(text) for column in columns for text in column])
+    totals = np.cumsum(lengths) + lengths * np.arange(len(lengths))[::-1]  # if all were cut to that text's length
+    fitting = int(np.searchsorted(totals, TEXT_CHARACTERS, "right"))
+    if fitting == len(lengths):
+        return columns
+    longest = (TEXT_CHARACTERS - lengths[:fitting].sum()) // (len(lengths) - fitting)
+    return [[text if len(text) <= longest else text[:longest] + "…" for text in column] for column in columns]
 
 
 def _columns(data: Dataset, rows: np.ndarray) -> dict[str, Any]:
-    if data.features is None:
-        return {}
-    columns = list(data.features)[: selection.MAX_COLUMNS]
-    typed = {name: cells for name, cells in (data.cells or {}).items() if cells.dtype == object}
-    shown = data.features | typed  # dates and amounts, as they were typed
-    return {"columns": columns, "cells": [_cells(shown[name][rows]) for name in columns]}
+    cells = as_typed(data, rows)
+    return {"columns": list(cells), "cells": _cut(list(cells.values()))} if cells else {}
 
 
 def _what_rows_hold(data: Dataset, rows: np.ndarray, folder: Path) -> dict[str, Any]:
@@ -70,8 +65,7 @@ def _what_rows_hold(data: Dataset, rows: np.ndarray, folder: Path) -> dict[str, 
     numbers = rows.tolist()
     parts = _columns(data, rows)
     if data.texts is not None:
-        longest = TEXT_CHARACTERS // len(rows)
-        parts["texts"] = [_cut(data.texts[row], longest) for row in numbers]
+        [parts["texts"]] = _cut([[data.texts[row] for row in numbers]])
     if data.pictures is not None:
         from lnl_jax.review import pictures
 
@@ -105,17 +99,28 @@ def _geometry(
     }
 
 
-def _decisions(review: Review, folder: Path) -> dict[str, Any]:
-    own_file = (folder / FILE_NAME).resolve()
-    return {
-        "decided": [[*each[:-1], each.file != own_file] for each in review.decided.values()],
-        "unmatched": [[*each[:-1], each.file != own_file] for each in review.unmatched],
-        "renamed": review.renamed,
-        "disagreements": [
-            [name, [[Path(answer.file).name, answer.label] for answer in answers]]
-            for name, answers in review.disagreements.items()
-        ],
-    }
+def _distinct(decisions: list[Decision]) -> list[Decision]:
+    """Each only once, as the first file that has it gives it."""
+    return list({(*each.identity, each.label, each.is_withdrawn): each for each in reversed(decisions)}.values())[::-1]
+
+
+def _dataset_key(data: Dataset) -> str:
+    """Under which a browser keeps the decisions: the input's place and its column of labels, or else its content."""
+    if data.origins:
+        known_by = [str(each.resolve()) for each in data.origins], data.layout.label if data.layout else None
+        return hashlib.sha256(json.dumps(known_by).encode()).hexdigest()[:16]
+    return hashlib.sha256(json.dumps(sorted(zip(data.digests, data.labels, strict=True))).encode()).hexdigest()[:16]
+
+
+def audit_changes(content: dict[str, Any], data: Dataset, findings: Findings, used: Review) -> dict[str, Any]:
+    """The page's rows that `lnl apply` would change by the audit's word, and how many more it would."""
+    is_changed = np.isin(findings.verdict, ("relabel", "unknown")) & (findings.given_label != "")
+    is_changed &= data.in_role(Role.TRAINING)
+    changed = [row for row in np.flatnonzero(is_changed) if data.ids[row] not in used.labels]
+    marks = {(data.ids[row], data.labels[row]) for row in changed}
+    on_page = enumerate(zip(content["id"], content["given"], strict=True))
+    rows = [row for row, (name, given) in on_page if given >= 0 and (name, content["classes"][given]) in marks]
+    return {"rows": rows, "offPage": max(len(changed) - len(rows), 0)}
 
 
 def _formula_rule() -> str:
@@ -144,7 +149,7 @@ def _estimate(findings: Findings, rows: np.ndarray) -> dict[str, Any]:
         "noiseRate": summary["noise_rate"],
         "unknownRate": summary["unknown_rate"],
         "range": summary["noise_rate_range"],
-        "answered": summary["spot_check"]["answered"],
+        "toppedUp": summary["spot_check"]["topped_up_to"],
         "errorsOffPage": round(float(p_wrong.sum() - p_wrong[rows].sum())),
     }
 
@@ -161,7 +166,8 @@ def build(
 ) -> Page:
     """Gather a page's content. `report.render` says what the arguments are."""
     spot_check = findings.spot_check.tolist()
-    reviewed = [row for row, name in enumerate(data.ids) if name in review.decided or name in review.disagreements]
+    mentioned = {each.id for each in review.matched}
+    reviewed = [row for row, name in enumerate(data.ids) if name in mentioned]
     needed = selection.by_need(findings, spot_check + reviewed, copies, selection.capacity(data))
     rows = np.sort(needed)
     place = np.full(len(data), -1)  # a row's number on the page
@@ -170,13 +176,15 @@ def build(
     classes = findings.class_names
     classes = classes + sorted(set(data.labels) - {"", *classes})  # those whose rows are all unreadable
     given = _numbers(findings.given_label[rows], classes)
-    groups = [place[group][place[group] >= 0].tolist() for group in copies]
+    ordered = in_keeping_order(data, copies, findings.p_wrong)
+    groups = [place[group][place[group] >= 0].tolist() for group in ordered]
     groups = [group for group in groups if len(group) > 1]
     vectors = embeddings if len(rows) == len(data) else embeddings[rows]
     order = place[findings.order]
     content = {
         "format": FORMAT,
         "title": data.origins[0].resolve().name if data.origins else "data from Python",
+        "dataset": _dataset_key(data),
         "kind": data.kind,
         "named": data.named,
         "classes": classes,
@@ -199,7 +207,9 @@ def build(
         "firstStorageKey": _first_storage_key(data),
         **_what_rows_hold(data, rows, folder),
         **_geometry(vectors, findings.verdict[rows], given, len(classes), groups),
-        **_decisions(review, folder),
+        "answers": _distinct(review.matched),
+        "unmatched": _distinct(review.unmatched),
+        "renamed": review.renamed,
     }
     if data.pictures is None:
         return Page(content, [])

@@ -1,7 +1,8 @@
 """The file `decisions.csv`: what a person decided about each row that they reviewed.
 
 Format 1 has the columns `id`, `label` and `decision`, of which a person may leave out the last. Format 2 adds what
-finds the row again after it has moved, and the time. `page/download.js` writes the same file from the browser.
+finds the row again after it has moved, and the time. Format 3 adds three words, the file that a colleague's answer
+came from, and what finds a class again after it has been renamed. `page/download.js` writes it from the browser.
 """
 
 import csv
@@ -15,10 +16,16 @@ from lnl_jax.data import tables
 from lnl_jax.errors import InputError, require
 
 FILE_NAME = "decisions.csv"
-FORMAT = 2
-COLUMNS = ("id", "label", "decision", "given_label", "digest", "decided_at", "format")
-WORDS = ("keep", "relabel", "unknown")
+FORMAT = 3
+COLUMNS = ("id", "label", "decision", "given_label", "digest", "decided_at", "source", "class_examples", "format")
+
+# The answers that name no class. No class can have these names, since labels lose their outer spaces.
 NO_CLASS = ""
+LEFT_OUT = " leave_out"
+CANNOT_TELL = " cannot_tell"
+WORD_OF_ANSWER = {NO_CLASS: "unknown", LEFT_OUT: "leave_out", CANNOT_TELL: "cannot_tell"}
+ANSWER_OF_WORD = {word: answer for answer, word in WORD_OF_ANSWER.items()}
+WITHDRAWN = "withdrawn"
 
 
 class Decision(NamedTuple):
@@ -26,12 +33,13 @@ class Decision(NamedTuple):
 
     Attributes:
         id: The row's id when it was decided.
-        label: Its true label, or `NO_CLASS`.
+        label: Its true label, or one of `WORD_OF_ANSWER`.
         given_label: The label that it had then.
         digest: Its content's digest; "" in a file of format 1.
-        decided_at: When, in milliseconds since 1970. Where the file does not say, `saved_at`.
-        saved_at: When the file that held it was last changed, in the same unit.
-        file: That file, as an absolute path.
+        decided_at: When, in milliseconds since 1970, or 0 if the file does not say.
+        source: The name of the file that it was taken over from, if it was.
+        class_examples: The digests of some rows that were typical of `label`, with spaces between them.
+        is_withdrawn: It was taken back. That also cancels its copies in other files.
     """
 
     id: str
@@ -39,8 +47,19 @@ class Decision(NamedTuple):
     given_label: str
     digest: str
     decided_at: int
-    saved_at: int = 0
-    file: Path | None = None
+    source: str = ""
+    class_examples: str = ""
+    is_withdrawn: bool = False
+
+    @property
+    def class_name(self) -> str:
+        """The class that it names, or ""."""
+        return "" if self.label in WORD_OF_ANSWER else self.label
+
+    @property
+    def identity(self) -> tuple[str, str, int]:
+        """What it shares with its copies in other files."""
+        return self.id, self.class_name, self.decided_at
 
 
 class Line(NamedTuple):
@@ -52,54 +71,59 @@ class Line(NamedTuple):
 
 
 def word(label: str, given_label: str) -> str:
-    """Whether deciding on `label` is to "keep" the given label, to "relabel" the row, or to call it "unknown"."""
-    if label == NO_CLASS:
-        return "unknown"
-    return "keep" if label == given_label else "relabel"
+    """What deciding on `label` is called, such as to "keep" the given label or to "relabel" the row."""
+    return WORD_OF_ANSWER.get(label) or ("keep" if label == given_label else "relabel")
 
 
-def _milliseconds(cell: str) -> int | None:
+def _milliseconds(cell: str) -> int:
     try:
         return round(datetime.fromisoformat(cell.strip()).timestamp() * 1000)
     except (ValueError, OSError):  # blank, or reworded by a spreadsheet
-        return None
+        return 0
 
 
-def _check(cells: dict[str, str], decision_word: str) -> None:
+def _answer(cells: dict[str, str], decision_word: str) -> str | None:
+    """What a line says of its row, or None if it is a question of the spot check that is still open."""
     version = cells.get("format", "").strip()
     is_newer = version.isdecimal() and int(version) > FORMAT
     require(not is_newer, f"format {version} is from a newer lnl_jax; upgrade to open it")
     require(
-        decision_word in ("", *WORDS),
-        f"{cells.get('decision')!r} is no decision; write keep, relabel or unknown (for no class), or remove the line",
+        decision_word in ("", "keep", "relabel", WITHDRAWN, *ANSWER_OF_WORD),
+        f"{cells.get('decision')!r} is no decision; "
+        "write keep, relabel, unknown (for no class), leave_out or cannot_tell, or remove the line",
     )
-    has_label = bool(cells["label"].strip())
-    if decision_word == "unknown":
-        require(not has_label, "a row of no class cannot have a label; clear one of the two cells")
-    else:
-        require(has_label, "the label is blank; for no class, put unknown in a column 'decision'")
+    label = cells["label"] if cells["label"].strip() else ""
+    if decision_word in ANSWER_OF_WORD:
+        require(not label, f"a row with the decision {decision_word} cannot have a label; clear one of the two cells")
+        return ANSWER_OF_WORD[decision_word]
+    if label or decision_word == WITHDRAWN:
+        return label
+    given_label = cells.get("given_label", "")
+    is_question = given_label and "decided_at" not in cells
+    require(is_question and decision_word != "relabel", "the label is blank; for no class, put unknown under decision")
+    return given_label if decision_word == "keep" else None
 
 
 def read(path: Path) -> list[Line]:
     """The lines of a file of any format, not yet matched to any data. A line that makes no sense is refused."""
-    rows = tables.read_table(path, COLUMNS[:2], COLUMNS[2:])
-    saved_at = round(path.stat().st_mtime * 1000)
-    file = path.resolve()
     lines = []
-    for number, cells in rows:
-        decision_word = cells.get("decision", "").strip().casefold()
+    for number, cells in tables.read_table(path, COLUMNS[:2], COLUMNS[2:]):
+        decision_word = "_".join(cells.get("decision", "").casefold().split())
         try:
-            _check(cells, decision_word)
+            answer = _answer(cells, decision_word)
         except InputError as error:
             raise InputError(f"{path}, line {number}: {error}") from None
+        if answer is None:
+            continue
         decision = Decision(
             id=cells["id"],
-            label=NO_CLASS if decision_word == "unknown" else cells["label"],
+            label=answer,
             given_label=cells.get("given_label", ""),
             digest=cells.get("digest", "").strip().lower(),
-            decided_at=_milliseconds(cells.get("decided_at", "")) or saved_at,
-            saved_at=saved_at,
-            file=file,
+            decided_at=_milliseconds(cells.get("decided_at", "")),
+            source=cells.get("source", "") if "format" in cells else "",  # a person's own column may be called so
+            class_examples=cells.get("class_examples", ""),
+            is_withdrawn=decision_word == WITHDRAWN,
         )
         lines.append(Line(number, decision_word, decision))
     return lines
@@ -119,11 +143,12 @@ def header() -> bytes:
 def line(decision: Decision) -> bytes:
     """A decision as one line of the file."""
     moment = datetime.fromtimestamp(decision.decided_at / 1000, UTC)
-    time = moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
-    decision_word = word(decision.label, decision.given_label)
-    return _csv_line(
-        [decision.id, decision.label, decision_word, decision.given_label, decision.digest, time, str(FORMAT)]
-    )
+    time = moment.isoformat(timespec="milliseconds").replace("+00:00", "Z") if decision.decided_at else ""
+    decision_word = WITHDRAWN if decision.is_withdrawn else word(decision.label, decision.given_label)
+    if decision_word == "relabel" and not decision.given_label and not decision.decided_at:
+        decision_word = ""  # a hand-written line does not say whether its label was new
+    row = decision.id, decision.class_name, decision_word, decision.given_label, decision.digest
+    return _csv_line([*row, time, decision.source, decision.class_examples, str(FORMAT)])
 
 
 def is_as_written(path: Path) -> bool:

@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from importlib import resources
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
@@ -14,25 +15,18 @@ import numpy as np
 from lnl_jax.data.dataset import Dataset
 from lnl_jax.errors import InputError, require, warn
 from lnl_jax.posterior.findings import Findings
-from lnl_jax.review import content, decisions
+from lnl_jax.review import content, decisions, earlier_pages
 from lnl_jax.review.content import Page
-from lnl_jax.review.decisions import Answer, Review
+from lnl_jax.review.decisions import Review
 from lnl_jax.review.decisions_file import FILE_NAME
 
 REPORT_NAME = "report.html"
-# The page has one script, made of these files in this order. They share one scope.
-SCRIPTS = (
-    *("audit", "elements", "names", "identity", "place"),
-    *("decisions", "browser_store", "server_store", "download", "estimates"),
-    *("filters", "rows", "actions", "chooser", "viewer"),
-    *("views/spot_check", "views/list", "views/grid", "views/classes", "views/map", "views/copies", "views/result"),
-    *("keys", "main"),
-)
+MODULES = "#page/"  # how the page's modules name each other
 
 
 def _with_folder_decisions(review: Review, folder: Path, data: Dataset) -> Review:
-    """Add what `lnl review` has saved in the folder, whether or not the audit used it. The later decision wins."""
-    path = (folder / FILE_NAME).resolve()
+    """Add what `lnl review` has saved in the folder, whether or not the audit used it. Only that has no source."""
+    path = folder / FILE_NAME
     if not path.is_file():
         return review
     try:
@@ -40,20 +34,21 @@ def _with_folder_decisions(review: Review, folder: Path, data: Dataset) -> Revie
     except InputError as error:
         warn(f"the page leaves out the decisions in its folder: {error}")
         return review
-    if not saved.decided:  # they are about other data
+    if not saved.matched:  # they are about other data
         return review
-    merged = Review(
-        decided={name: each for name, each in review.decided.items() if each.file != path},
-        unmatched=[each for each in review.unmatched if each.file != path] + saved.unmatched,
-        disagreements=dict(review.disagreements),
-        renamed=saved.renamed,
-    )
-    for name, own in saved.decided.items():
-        other = merged.decided.get(name, own)
-        merged.decided[name] = max(own, other, key=lambda each: (each.decided_at, each.saved_at))
-        if other.label != own.label:
-            merged.disagreements[name] = [Answer(str(each.file), each.label) for each in (own, other)]
-    return merged
+    return Review(saved.matched + review.matched, saved.unmatched + review.unmatched, saved.renamed)
+
+
+def _modules(folder: Traversable, prefix: str = MODULES) -> dict[str, str]:
+    """An import map that holds the code of every module, so that the page needs no other file and no build."""
+    modules: dict[str, str] = {}
+    for each in sorted(folder.iterdir(), key=lambda each: each.name):
+        if each.name == "views":
+            modules |= _modules(each, f"{prefix}views/")
+        elif each.name.endswith(".js"):
+            code = each.read_bytes() + f"//# sourceURL={each.name}".encode()
+            modules[prefix + each.name] = f"data:text/javascript;base64,{base64.b64encode(code).decode()}"
+    return modules
 
 
 def _as_json(value: Any) -> str:
@@ -64,17 +59,26 @@ def _as_json(value: Any) -> str:
 def as_html(page: Page, server: dict[str, Any] | None = None) -> str:
     """The whole page. `server` holds what `page/server_store.js` starts from, if a server shows the page."""
     folder = resources.files(__package__) / "page"
-    script = "\n".join((folder / f"{name}.js").read_text("utf-8") for name in SCRIPTS)
+    data = _as_json(page.content)
     parts = {
         "style": (folder / "report.css").read_text("utf-8"),
-        "script": script,
-        "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        "modules": _as_json({"imports": _modules(folder)}),
+        "nonce": hashlib.sha256(data.encode()).hexdigest()[:32],  # which the data therefore cannot hold
         "connects_to": "'self'" if server else "'none'",
-        "data": _as_json(page.content),
+        "data": data,
         "server": _as_json(server),
         "thumbnails": "" if server else ",".join(page.thumbnails),
     }
     return re.sub(r"\{\{(\w+)\}\}", lambda slot: parts[slot[1]], (folder / "report.html").read_text("utf-8"))
+
+
+def _earlier_stamps(path: Path, title: str) -> list[str]:
+    """Of the pages of 0.4.0 that stood at `path`. They left their decisions in the browser under their stamp."""
+    try:
+        earlier = read(path).content
+    except InputError:
+        return []
+    return earlier["earlierStamps"] if earlier["title"] == title else []
 
 
 def render(
@@ -103,8 +107,10 @@ def render(
     Returns:
         The page.
     """
-    review = _with_folder_decisions(review, folder, data)
-    page = content.build(folder, data, embeddings, findings, review, copies, flaws or {}, quiet)
+    shown = _with_folder_decisions(review, folder, data)
+    page = content.build(folder, data, embeddings, findings, shown, copies, flaws or {}, quiet)
+    page.content["auditChanges"] = content.audit_changes(page.content, data, findings, review)
+    page.content["earlierStamps"] = _earlier_stamps(folder / REPORT_NAME, page.content["title"])
     page.content["stamp"] = hashlib.sha256(_as_json(page.content).encode()).hexdigest()[:16]
     return as_html(page)
 
@@ -121,4 +127,4 @@ def read(path: Path) -> Page:
         raise InputError(f"{path} is damaged; audit again to make a new one") from None
     require(version <= content.FORMAT, f"{path} is from a newer lnl_jax; upgrade to open it")
     require(version, f"{path} is from lnl_jax 0.3.0 or earlier; open it in a browser, or audit again to review it here")
-    return page
+    return page._replace(content=earlier_pages.from_format_1(page.content)) if version == 1 else page

@@ -9,14 +9,14 @@ from lnl_jax.posterior.findings import Findings
 
 MAX_ROWS = 200_000
 MAX_CELLS = 3_000_000
-MAX_COLUMNS = 60
+FEWEST_ROWS = 500
 
 
 def capacity(data: Dataset) -> int:
     """How many rows of `data` fit on a page."""
     if not data.features:
         return MAX_ROWS
-    return min(MAX_ROWS, MAX_CELLS // min(len(data.features), MAX_COLUMNS))
+    return min(MAX_ROWS, max(MAX_CELLS // len(data.features), FEWEST_ROWS))
 
 
 def by_need(findings: Findings, named_rows: list[int], copies: Sequence[np.ndarray], most: int) -> np.ndarray:

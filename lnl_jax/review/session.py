@@ -14,7 +14,7 @@ from lnl_jax.data.identity import picture_digest
 from lnl_jax.data.pictures import Picture, Unreadable
 from lnl_jax.errors import InputError, require
 from lnl_jax.review import report
-from lnl_jax.review.store import Signature, Store, signature
+from lnl_jax.review.store import DISPUTED, Signature, Store, signature
 
 ReadInput = Callable[[], Dataset]
 FindVerified = Callable[[], list[Path] | None]
@@ -67,8 +67,8 @@ class Session:
         if known_revision == self.revision:
             return state
         return state | {
-            "labels": list(self.store.labels.items()),
-            "unmatched": [each[:2] for each in self.store.unmatched],
+            "answers": [[each.id, each.label, each.source] for row in self.store.answers.values() for each in row],
+            "unmatched": [each[:2] for each in self.store.unmatched if not each.is_withdrawn],
         }
 
     @property
@@ -86,7 +86,7 @@ class Session:
         was_current = known_revision == self.revision
         before = self.store.revision
         self.store.decide(labels)
-        is_only_change = was_current and self.store.revision == before + 1
+        is_only_change = was_current and self.store.revision == before + 1 and DISPUTED not in labels.values()
         return self.state(self.revision if is_only_change else None)
 
     def start_audit(self) -> None:
@@ -94,7 +94,7 @@ class Session:
         if self._audit is not None and self._audit.is_alive():
             return
         self._audit_failure = ""
-        verified = [self.store.path] if self.store.labels else []
+        verified = [self.store.path] if self.store.answers else []
         self._audit = threading.Thread(target=self._run_audit, args=(verified,), daemon=True)
         self._audit.start()
 

@@ -2,8 +2,10 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +13,12 @@ from filelock import FileLock
 
 from lnl_jax.errors import require, warn
 from lnl_jax.review import decisions, decisions_file
-from lnl_jax.review.decisions_file import FILE_NAME, NO_CLASS, Decision
+from lnl_jax.review.decisions_file import FILE_NAME, WORD_OF_ANSWER, Decision
 from lnl_jax.runtime import files
 
 LOCK_NAME = ".review-lock"
 ADOPTED_NAME = ".review-adopted"  # holds the stamp of the last audit whose decisions were taken into the file
+DISPUTED = " disputed"  # as a decision: take the last one back, and bring back the dispute that it settled
 
 Signature = tuple[int, int, int] | None
 
@@ -66,9 +69,9 @@ class Store:
 
     Attributes:
         path: The file.
-        labels: Each decided id's true label.
+        answers: By id, the decisions that stand. Those of a disputed row differ.
         unmatched: The file's decisions that are about no row of the page. They stay in the file.
-        revision: A number that grows whenever `labels` may have changed.
+        revision: A number that grows whenever `answers` may have changed.
     """
 
     def __init__(self, folder: Path, content: dict[str, Any], verified: Sequence[Path] | None = None) -> None:
@@ -77,7 +80,7 @@ class Store:
         `verified` are the files of decisions that the audit was given, if it is known which.
         """
         self.path = folder / FILE_NAME
-        self.labels: dict[str, str] = {}
+        self.answers: dict[str, list[Decision]] = {}
         self.unmatched: list[Decision] = []
         self.revision = 0
         self._classes = set(content["classes"])
@@ -85,13 +88,25 @@ class Store:
         renamed = content.get("renamed", {})
         self._rows = PageRows(content["kind"], content["named"], content["id"], given, content["digest"], renamed.copy)
         self._row_of = {name: row for row, name in enumerate(content["id"])}
-        self._lines: dict[str, bytes] = {}  # kept ready, so that a save costs little however long the file is
-        self._other_lines: list[bytes] = []
+        self._examples = {
+            name: " ".join(content["digest"][row] for row in rows)
+            for name, rows in zip(content["classes"], content["typical"], strict=False)
+        }
+        # A page may have been sent to a colleague, whose file will then repeat the decisions that it holds.
+        self._on_page = {Decision(*fields).identity for fields in content["answers"]}
+        self._withdrawn: list[Decision] = []
+        self._settled: dict[str, list[Decision]] = {}
+        self._line_of = cache(decisions_file.line)  # so that a save costs little however long the file is
         self._seen: Signature = None
         self._needs_backup = False
         self._lock = FileLock(folder / LOCK_NAME, timeout=10)
         self.refresh()
         self._adopt(content, verified)
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """The answer on each id that is not disputed."""
+        return decisions.Review([each for answers in self.answers.values() for each in answers]).labels
 
     def refresh(self) -> None:
         """Read the file again if it has changed. One that cannot be understood is refused, and so never replaced."""
@@ -101,67 +116,71 @@ class Store:
         review = decisions.Review()
         if now is not None:
             review = decisions.match_file(self.path, self._rows, self._classes, strict=False)
-        self.labels = review.labels
+        self.answers = review.answers
         self.unmatched = review.unmatched
-        self._lines = {name: decisions_file.line(decision) for name, decision in review.decided.items()}
-        self._other_lines = [decisions_file.line(decision) for decision in review.unmatched]
+        self._withdrawn = [each for each in review.matched if each.is_withdrawn]
         self._needs_backup = now is not None and not decisions_file.is_as_written(self.path)
         self._seen = now
         self.revision += 1
 
     def decide(self, labels: Mapping[str, str | None]) -> None:
-        """Put new decisions on disk: a true label for each id, or None to withdraw its decision."""
-        now = round(time.time() * 1000)
-        changes: dict[str, Decision | None] = {}
+        """Put new decisions on disk: an answer for each id, or None to withdraw one. Each settles any dispute."""
         for name, label in labels.items():
             require(name in self._row_of, f"the audit has no row {name!r}")
-            require(label in (None, NO_CLASS) or label in self._classes, f"the audit has no class {label!r}")
-            row = self._row_of[name]
-            given, digest = self._rows.labels[row], self._rows.digests[row]
-            changes[name] = None if label is None else Decision(name, label, given, digest, now)
+            is_known = label is None or label in WORD_OF_ANSWER or label in self._classes
+            require(is_known or label == DISPUTED, f"the audit has no class {label!r}")
+            require(label != DISPUTED or name in self._settled, "that dispute was settled before lnl review started")
         with self._lock:
             self.refresh()
-            self._save(changes)
+            answers = {name: standing for name, standing in self.answers.items() if name not in labels}
+            replaced = [each for name in labels for each in self.answers.get(name, ())]
+            now = round(time.time() * 1000)
+            for name, label in labels.items():
+                if label == DISPUTED:
+                    answers[name] = self._settled[name]
+                elif label is not None:
+                    row = self._row_of[name]
+                    given, digest = self._rows.labels[row], self._rows.digests[row]
+                    examples = "" if label == given else self._examples.get(label, "")
+                    answers[name] = [Decision(name, label, given, digest, now, class_examples=examples)]
+            are_elsewhere = [each for each in replaced if each.source or each.identity in self._on_page]
+            withdrawn = [each._replace(is_withdrawn=True) for each in are_elsewhere]
+            restored = {each.identity for name in labels if labels[name] == DISPUTED for each in answers[name]}
+            withdrawn = [each for each in self._withdrawn + withdrawn if each.identity not in restored]
+            self._settled |= decisions.Review(replaced).disputed
+            self._save(answers, withdrawn, self.unmatched)
 
     def _adopt(self, content: dict[str, Any], verified: Sequence[Path] | None) -> None:
         """Take in the decisions that the audit was given in other files: once, so that they can be withdrawn."""
-        decided, unmatched = (
-            [Decision(*fields) for *fields, is_from_elsewhere in content[part] if is_from_elsewhere]
-            for part in ("decided", "unmatched")
-        )
-        if not decided or has_adopted(self.path.parent, content):
+        given, unmatched = ([Decision(*fields) for fields in content[part]] for part in ("answers", "unmatched"))
+        given = [each for each in given if each.source]
+        if not given or has_adopted(self.path.parent, content):
             return
         if verified is not None:  # a decision that has left its file since the audit stays withdrawn
             reviews = (decisions.match_file(path, self._rows, self._classes, strict=False) for path in verified)
-            standing = {pair for review in reviews for pair in review.labels.items()}
-            decided = [each for each in decided if (each.id, each.label) in standing]
+            still_said = {(each.id, each.class_name) for review in reviews for each in review.matched}
+            given = [each for each in given if (each.id, each.class_name) in still_said]
         with self._lock:
             self.refresh()
-            self._needs_backup |= any(self.labels.get(each.id, each.label) != each.label for each in decided)
-            self._save({each.id: each for each in decided}, unmatched)
+            own = [each for answers in self.answers.values() for each in answers]
+            together = decisions.Review([*own, *self._withdrawn, *given])
+            withdrawn = [each for each in together.matched if each.is_withdrawn]
+            self._save(together.answers, withdrawn, [*self.unmatched, *(each for each in unmatched if each.source)])
             self.path.with_name(ADOPTED_NAME).write_text(content["stamp"])
-        self.unmatched += unmatched
 
-    def _save(self, changes: Mapping[str, Decision | None], unmatched: Iterable[Decision] = ()) -> None:
-        lines = dict(self._lines)
-        labels = dict(self.labels)
-        for name, decision in changes.items():
-            if decision is None:
-                lines.pop(name, None)
-                labels.pop(name, None)
-            else:
-                lines[name] = decisions_file.line(decision)
-                labels[name] = decision.label
-        other_lines = list(dict.fromkeys([*self._other_lines, *map(decisions_file.line, unmatched)]))
+    def _save(self, answers: dict[str, list[Decision]], withdrawn: list[Decision], unmatched: list[Decision]) -> None:
+        withdrawn = list({each.identity: each for each in withdrawn}.values())
+        unmatched = list({(each.identity, each.is_withdrawn): each for each in unmatched}.values())
+        lines = map(self._line_of, chain(*answers.values(), withdrawn, unmatched))
         if self._needs_backup:
             self._back_up()
-        _write_durably(self.path.resolve(), b"".join([decisions_file.header(), *lines.values(), *other_lines]))
-        self._lines, self._other_lines, self.labels = lines, other_lines, labels
+        _write_durably(self.path.resolve(), b"".join([decisions_file.header(), *lines]))
+        self.answers, self._withdrawn, self.unmatched = answers, withdrawn, unmatched
         self._seen = signature(self.path)
         self.revision += 1
 
     def _back_up(self) -> None:
-        """A person's own columns, titles and overruled decisions would not survive a save."""
+        """A person's own columns and titles would not survive a save, and an earlier release cannot open ours."""
         number = 1
         while (backup := self.path.with_name(f"decisions-before-{number}.csv")).exists():
             number += 1

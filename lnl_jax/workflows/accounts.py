@@ -16,15 +16,19 @@ MEANINGS = {
     "unknown": "probably of no class",
     "unsure": "worth a look",
     "unreadable": "listed in summary.json",
+    "left_out": "by a person's decision",
 }
 
 
 def _how_many_wrong(summary: dict[str, Any], folder: Path) -> list[str]:
     estimate, (low, high), spot_check = summary["noise_rate"], summary["noise_rate_range"], summary["spot_check"]
     if high is not None:
+        still_open = spot_check["rows"] - spot_check["answered"]
+        more = f"  more rows have joined it; answer them in the review, or in {folder / 'spot_check_more.csv'}"
         return [
             f"{low:.1%} to {high:.1%} of the labels are wrong, probably {estimate:.1%}: "
-            f"a 95% range from {spot_check['answered']} answers of the spot check"
+            f"a 95% range from {spot_check['answered']} answers of the spot check",
+            *([more] if spot_check["topped_up_to"] and still_open else []),
         ]
     found = "the audit cannot tell how many labels are wrong"
     if estimate is not None:
@@ -35,14 +39,15 @@ def _how_many_wrong(summary: dict[str, Any], folder: Path) -> list[str]:
         found,
         *([hard] if summary["may_be_hard"] else []),
         f"  {advice}",
-        f"  or add a column 'label' to {folder / 'spot_check.csv'}, and give it as --verified",
+        f"  or fill in the column 'label' of {folder / 'spot_check.csv'}, and give it as --verified",
     ]
 
 
 def of_labels(summary: dict[str, Any], folder: Path) -> list[str]:
     """What the audit in `folder` found of the labels."""
     lines = [f"{summary['rows']:,} rows in {len(summary['classes']):,} classes", *_how_many_wrong(summary, folder)]
-    lines += [f"{verdict:10} {count:9,}  {MEANINGS[verdict]}" for verdict, count in summary["verdicts"].items()]
+    counts = {verdict: count for verdict, count in summary["verdicts"].items() if count or verdict != "left_out"}
+    lines += [f"{verdict:10} {count:9,}  {MEANINGS[verdict]}" for verdict, count in counts.items()]
     changes = summary["changes"]
     if changes["rows"]:
         lines.append(
@@ -151,7 +156,7 @@ def of_mending(mended: "Mended") -> list[str]:
     by_person = sum(change.decided_by == "person" for change in of_rows)
     blanked = f", {counts['clear']:,} blanked" if counts["clear"] else ""
     done = (
-        f"{counts['relabel']:,} rows relabelled{blanked} and {counts['remove']:,} left out, "
+        f"{counts['relabel']:,} rows relabelled{blanked} and {counts['remove'] + counts['leave out']:,} left out, "
         f"{by_person:,} of these by a person's decision; see {mended.changes_path}"
     )
     lines = [f"wrote {mended.path}: {done}"]
@@ -160,6 +165,10 @@ def of_mending(mended: "Mended") -> list[str]:
             f"wrote {mended.path}, which keeps every answer as it was given",
             f"wrote {', '.join(map(str, mended.consensus_paths))}, with one label for each item: {done}",
         ]
+    if mended.leaks_left:
+        lines.append(f"groups of copies that still leak between splits: {mended.leaks_left:,}; see --leave-out leaks")
+    elif counts["leave out"] and any(change.split for change in of_rows):
+        lines.append("no leak between splits remains")
     if mended.held_out_spared:
         lines.append(
             f"rows outside the training split that the audit doubts, but that are left for a person to decide: "

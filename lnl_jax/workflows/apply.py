@@ -3,10 +3,10 @@
 import os
 import warnings
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -15,9 +15,11 @@ from lnl_jax.data.dataset import Dataset, listed
 from lnl_jax.data.formats.tree import TABLE_SUFFIXES
 from lnl_jax.data.options import Request
 from lnl_jax.data.splits import Role
-from lnl_jax.errors import DataWarning, InputError, require, warn
+from lnl_jax.errors import DataWarning, InputError, require, require_known, warn
+from lnl_jax.review.decisions_file import CANNOT_TELL, LEFT_OUT, NO_CLASS
+from lnl_jax.review.keeping import in_keeping_order
 from lnl_jax.runtime import files
-from lnl_jax.workflows import audit_folder, prepare, standing
+from lnl_jax.workflows import audit_folder, leaks, prepare, standing
 from lnl_jax.workflows.mending import NewLabels, Step, Written
 from lnl_jax.workflows.mending.copying import free_name
 from lnl_jax.workflows.prepare import PathLike, Verified
@@ -32,11 +34,12 @@ class Change(NamedTuple):
     Attributes:
         id: The row's name in the audit.
         split: Its split, or "".
-        change: "relabel"; "remove" for a row of no class; "clear" if its label could only be blanked; or
-            "move companion" and "remove companion" for a file that goes with the row's own, such as a caption.
+        change: "relabel"; "remove" for a row of no class; "leave out" for one that was not wanted; "clear" if its
+            label could only be blanked; or "move companion" and "remove companion" for a file that goes with the row's
+            own, such as a caption.
         given_label: Its label in the original.
         new_label: The label that it was found to have, or "" for no class.
-        decided_by: "person" or "audit".
+        decided_by: "person", "audit", or "rule" for a copy that `leave_out` removed.
         new_path: Where the file now lies in the copy, if it has moved to another class folder.
         file: The file that holds the row, or that was moved or left out, as a path from the input's folder.
         line: The row's line, or place, in the original file, if that holds several rows.
@@ -65,6 +68,7 @@ class Mended:
         consensus_paths: A table of several people's answers is copied whole. These files then have one record for each
             item, with its final label, and `changes` is about them.
         verified: The files of decisions that were used.
+        leaks_left: How many groups of copies still have rows in more than one split.
     """
 
     path: Path
@@ -73,6 +77,7 @@ class Mended:
     held_out_spared: int
     consensus_paths: list[Path]
     verified: list[Path]
+    leaks_left: int
 
     def to_frame(self) -> Any:
         """A pandas DataFrame of `changes`."""
@@ -124,6 +129,14 @@ def _audits_labels(folder: Path, data: Dataset) -> dict[int, str]:
     return new_labels
 
 
+def _extra_copies(folder: Path, data: Dataset, groups: list[np.ndarray]) -> list[int]:
+    """All rows of `groups` but the one that each keeps."""
+    records = tables.read_table(folder / "audit.csv", ["id", "given_label", "p_wrong"])
+    cell_of = {(cells["id"], cells["given_label"]): cells["p_wrong"] for _, cells in records}
+    p_wrong = np.array([float(cell_of.get(row) or "nan") for row in zip(data.ids, data.labels, strict=True)])
+    return [row for group in in_keeping_order(data, groups, p_wrong) for row in group[1:].tolist()]
+
+
 def _is_file_output(out: Path, source: Path) -> bool:
     """The copy of a file is a file if `out` is named like one, and else a folder that holds it."""
     if out.suffix.lower() not in (*TABLE_SUFFIXES, ".npz"):
@@ -167,15 +180,15 @@ def _check_output(data: Dataset, out: Path) -> None:
         require(not os.path.lexists(path), f"{path} exists already; choose another --out")
 
 
-def _changes(data: Dataset, new_labels: NewLabels, by_person: Container[int], steps: list[Step]) -> list[Change]:
+def _changes(data: Dataset, answers: NewLabels, decided_by: Mapping[int, str], steps: list[Step]) -> list[Change]:
     return [
         Change(
             id=data.ids[step.row],
             split=data.splits[step.row] if data.splits else "",
-            change=step.action,
+            change="leave out" if step.action == "remove" and answers[step.row] == LEFT_OUT else step.action,
             given_label=data.labels[step.row],
-            new_label=new_labels[step.row],
-            decided_by="person" if step.row in by_person else "audit",
+            new_label="" if answers[step.row] == LEFT_OUT else answers[step.row],
+            decided_by=decided_by[step.row],
             new_path=step.new_path,
             file=step.file,
             line="" if step.line is None else str(step.line),
@@ -202,6 +215,7 @@ def apply(
     verified: Verified = None,
     decisions_only: bool = False,
     include_held_out: bool = False,
+    leave_out: Literal["leaks", "copies"] | None = None,
 ) -> Mended:
     """Write a copy of an audit's input in which wrong labels are corrected and rows of no class are left out.
 
@@ -215,6 +229,8 @@ def apply(
             the audit was given count, as they are now.
         decisions_only: Make only the changes that a person has decided.
         include_held_out: Let the audit's verdicts change rows outside the training split too.
+        leave_out: Keep only one row of each group of "copies", or of each that "leaks" between splits. That is the
+            row in the test split, or else in the validation split, and of several the one with the likeliest label.
 
     Returns:
         Where the copy is, and what changed.
@@ -222,6 +238,7 @@ def apply(
     Raises:
         InputError: If the input has changed since the audit, or `out` is in use.
     """
+    require_known("value of leave_out", leave_out or "leaks", ["leaks", "copies"])
     folder = Path(audit)
     out = prepare.output_path(out)
     record = audit_folder.recall(folder)
@@ -236,7 +253,21 @@ def apply(
         row: new for row, new in found.items() if row not in by_person and data.ids[row] not in decided.disputed
     }
     is_spared = ~data.in_role(Role.TRAINING) & (not include_held_out)
-    wanted = {row: label for row, label in by_audit.items() if not is_spared[row]} | by_person
+    answers = {row: label for row, label in by_audit.items() if not is_spared[row]}
+    decided_by = dict.fromkeys(answers, "audit") | dict.fromkeys(by_person, "person")
+    answers |= {row: label for row, label in by_person.items() if label != CANNOT_TELL}
+
+    def copies_left() -> list[np.ndarray]:
+        is_gone = np.zeros(len(data), bool)
+        is_gone[[row for row, answer in answers.items() if answer in (NO_CLASS, LEFT_OUT)]] = True
+        return leaks.without(copies, is_gone)
+
+    copies = leaks.read_copies(folder / "copies.csv", data)
+    if leave_out:
+        groups = leaks.across_splits(data, copies_left()) if leave_out == "leaks" else copies_left()
+        for row in _extra_copies(folder, data, groups):
+            answers[row], decided_by[row] = LEFT_OUT, "rule"
+    wanted = {row: "" if answer == LEFT_OUT else answer for row, answer in answers.items()}
     new_labels = {row: new for row, new in wanted.items() if new != data.labels[row] or not new}
     new_labels = _without_unlisted(data, new_labels)
 
@@ -245,7 +276,7 @@ def apply(
     home = out.parent if is_file else out
     with files.staging(out.resolve().parent) as staged:
         written = _write_copy(data, Request(record.columns), new_labels, staged, out)
-        changes = _changes(data, new_labels, by_person, written.steps)
+        changes = _changes(data, answers, decided_by, written.steps)
         list_name = out.with_suffix(f".{CHANGES}").name if is_file else free_name(CHANGES, os.listdir(staged))
         tables.write_table(staged / list_name, Change._fields, changes)
         _move_in(staged, home.resolve())
@@ -258,4 +289,5 @@ def apply(
         held_out_spared=int(is_spared[list(by_audit)].sum()),
         consensus_paths=[home / name for name in written.consensus],
         verified=decided.files,
+        leaks_left=len(leaks.across_splits(data, copies_left())),
     )

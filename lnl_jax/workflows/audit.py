@@ -22,12 +22,13 @@ from lnl_jax.review import report
 from lnl_jax.review.decisions import Review
 from lnl_jax.runtime import files
 from lnl_jax.workflows import audit_folder, leaks, prepare, results
+from lnl_jax.workflows.audit_folder import SPOT_CHECKS
 from lnl_jax.workflows.exports import EXPORTS
 from lnl_jax.workflows.judging import Judgement, judge
 from lnl_jax.workflows.prepare import PathLike, Verified
 from lnl_jax.workflows.results import AuditResult
 
-OUTPUTS = ("audit.csv", "labels.csv", "copies.csv", "spot_check.csv", "summary.json", "report.html")
+OUTPUTS = ("audit.csv", "labels.csv", "copies.csv", *SPOT_CHECKS, "summary.json", "report.html")
 FEW_ROWS_A_CLASS = 100  # with fewer, the labels alone teach a head too little to judge them well
 
 
@@ -66,7 +67,7 @@ def _summary_of_input(done: _Audit) -> dict[str, Any]:
         "kind": data.kind.value,
         "unlabelled": data.labels.count(""),
         "splits": _splits_summary(data, done.judgement.findings),
-        "copies": leaks.summary(data, done.copies),
+        "copies": leaks.summary(data, leaks.without(done.copies, done.judgement.findings.verdict == "left_out")),
         "flaws": [{"id": data.ids[row], "flaw": flaw} for row, flaw in sorted(done.encoded.flaws.items())],
         "names_would_help": data.kind is Kind.IMAGES and is_small and not done.encoded.name_embeddings,
         **done.review.summary(),
@@ -94,7 +95,10 @@ def _write(done: _Audit, staging: Path, folder: Path, export: Collection[str], *
     results.write_rows(staging / "audit.csv", data, findings, review.labels, findings.order)
     corrected.write(staging / "labels.csv", folder, data, _corrected_labels(data, findings, review))
     leaks.write_copies(staging / "copies.csv", data, done.copies)
-    results.write_spot_check(staging / "spot_check.csv", findings)
+    results.write_spot_check(staging / SPOT_CHECKS[0], folder, data, findings.spot_check)
+    still_open = np.array([row for row in findings.spot_check if data.ids[row] not in review.answers], int)
+    if findings.summary["spot_check"]["topped_up_to"] and len(still_open):
+        results.write_spot_check(staging / SPOT_CHECKS[1], folder, data, still_open)
     if findings.annotators:
         results.write_annotators(staging / "annotators.csv", findings.annotators)
     files.write_json(staging / "summary.json", findings.summary)
@@ -188,7 +192,7 @@ def audit(
     prepare.announce_columns(data, encoder, quiet=quiet)
 
     encoded = encoders.encode(encoder, data, quiet=quiet)
-    judgement = judge(data, encoded, review.labels, seed=seed, quiet=quiet)
+    judgement = judge(data, encoded, review, seed=seed, quiet=quiet)
     done = _Audit(data, review, encoded, judgement)
     summary = judgement.findings.summary
     summary |= _summary_of_input(done) | {"columns": prepare.column_roles(data, encoder)}

@@ -21,6 +21,7 @@ from lnl_jax.runtime import files
 
 MARKER = ".lnl-audit"
 FORMAT = 3
+SPOT_CHECKS = ("spot_check.csv", "spot_check_more.csv")  # the second holds the rows that top the sample up
 # What a person may have edited among the files of format 1, whose marker is a mere list of their names.
 WORTH_KEEPING = ("audit.csv", "labels.csv", "cleanlab.npz", "fiftyone")
 
@@ -101,6 +102,13 @@ def recall(folder: Path) -> Record:
     return Record(source, marker["options"], marker["fingerprint"], verified, marker.get("decided", {}), is_earlier)
 
 
+def answered_spot_checks(folder: Path) -> list[Path]:
+    """The files of the spot check that a person has written into."""
+    digests = _marker(folder)["files"]
+    paths = [folder / name for name in SPOT_CHECKS if name in digests and (folder / name).is_file()]
+    return [path for path in paths if files.sha256(path) not in digests[path.name]]
+
+
 def check(folder: Path, names: Collection[str], spared: Collection[Path]) -> None:
     """Refuse to audit into `folder` if that would lose anything.
 
@@ -117,6 +125,7 @@ def check(folder: Path, names: Collection[str], spared: Collection[Path]) -> Non
             continue
         require(name in marker["files"], f"{path} is not from an audit; move it, or choose another --out")
         if not (path.is_file() and files.sha256(path) in marker["files"][name]):
+            require(name not in SPOT_CHECKS, f"{path} holds answers, which would be lost; give it with --verified")
             raise InputError(
                 f"{path} has been changed since the last audit, and would be lost; rename it, or choose another "
                 "--out. To have corrected labels count, put them in a file with the columns id and label, and "

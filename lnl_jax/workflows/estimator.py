@@ -18,6 +18,7 @@ from lnl_jax.data.features import read_features, with_features
 from lnl_jax.data.formats import frames
 from lnl_jax.data.options import Form
 from lnl_jax.errors import require
+from lnl_jax.review.decisions import Review
 from lnl_jax.workflows import choosing, fitting, prepare, results
 from lnl_jax.workflows.choosing import ClassWeight
 from lnl_jax.workflows.model import Predictions, classify
@@ -146,7 +147,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
             seed=int(seed),
         )
         choosing.check_class_weight(self.class_weight, names)
-        lesson = fitting.prepare_lesson(plan, {}, quiet=True, row_weights=row_weights)
+        lesson = fitting.prepare_lesson(plan, Review(), quiet=True, row_weights=row_weights)
         self.model_ = choosing.in_memory(lesson, self.class_weight, quiet=True)
         self.findings_ = results.audit_result(plan.data, lesson.judgement.findings, {}, lesson.judgement.case.copies)
         return self

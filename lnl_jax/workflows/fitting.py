@@ -26,6 +26,7 @@ from lnl_jax.loop.state import initial_state
 from lnl_jax.loop.step import Net
 from lnl_jax.models import build_model
 from lnl_jax.posterior.features import Lift
+from lnl_jax.review.decisions import Review
 from lnl_jax.runtime import progress
 from lnl_jax.workflows.judging import Judgement, judge
 from lnl_jax.workflows.model import Finetuned, Head, net_inputs
@@ -119,12 +120,12 @@ class Lesson:
         return as_memory(self.judgement.posterior.truth[self.used] * weights, self.source.labels) if as_memory else None
 
 
-def training_rows(data: Dataset, decided_labels: Mapping[str, str]) -> Dataset:
+def training_rows(data: Dataset, review: Review) -> Dataset:
     """The rows that a model learns from: those of the training split, or all if no split is meant for that."""
     if data.splits is None:
         return data
     has_label = np.array(
-        [bool(label) or name in decided_labels for name, label in zip(data.ids, data.labels, strict=True)]
+        [bool(label) or name in review.true_labels for name, label in zip(data.ids, data.labels, strict=True)]
     )
     is_training = data.in_role(Role.TRAINING) | (data.in_role(Role.UNLABELLED) & has_label)
     has_no_role = ~data.in_role(*Role)
@@ -208,14 +209,12 @@ def _told_the_noise_rate(plan: Plan, rate: float | None) -> Plan:
     return replace(plan, setup=override(plan.setup, {key: value for key, value in by_rate.items() if key not in idle}))
 
 
-def prepare_lesson(
-    plan: Plan, decided_labels: Mapping[str, str], *, quiet: bool, row_weights: np.ndarray | None = None
-) -> Lesson:
+def prepare_lesson(plan: Plan, review: Review, *, quiet: bool, row_weights: np.ndarray | None = None) -> Lesson:
     """Encode and judge the training rows.
 
     Args:
         plan: What is to be trained.
-        decided_labels: A person's label by id, with "" for no class.
+        review: What people have decided.
         quiet: Show no progress.
         row_weights: How much each row of `plan.data` counts. By default all count alike.
     """
@@ -224,9 +223,9 @@ def prepare_lesson(
     encoded = encoders.encode(plan.encoder, plan.data, quiet=quiet)
     lift = None
     if plan.work_format == 1:  # that release scaled all of a vector's columns alike
-        rows = [row for row in encoded.readable if plan.data.labels[row] or decided_labels.get(plan.data.ids[row])]
+        rows = [row for row in encoded.readable if plan.data.labels[row] or review.true_labels.get(plan.data.ids[row])]
         lift = Lift.fit_evenly(encoded.embeddings[rows])
-    judgement = judge(plan.data, encoded, decided_labels, seed=plan.setup.seed, quiet=quiet, lift=lift)
+    judgement = judge(plan.data, encoded, review, seed=plan.setup.seed, quiet=quiet, lift=lift)
     case = judgement.case
     plan = _told_the_noise_rate(plan, judgement.findings.summary["noise_rate"])
 

@@ -12,6 +12,7 @@ from lnl_jax.errors import warn
 from lnl_jax.posterior import NO_CLASS, UNVERIFIED, Evidence, names, sampling
 from lnl_jax.posterior.evidence import Answers
 from lnl_jax.posterior.features import Lift
+from lnl_jax.review.decisions import Review
 
 LEAST_PROBABILITY = 1e-4  # a user's model is never believed to rule a class out
 
@@ -27,6 +28,7 @@ class Case:
         evidence: What is known of them, in that order.
         spot_check: The places of the rows of the spot check.
         skipped: How many of those a person passed over while answering it.
+        topped_up_to: How many of them had been worked through but for rows that came later, or else 0.
         misnamed: For each class that seems to be filed under the wrong name, the class whose name fits it.
         annotators: The name of each annotator's number.
         copies: The places of each group of copies in the dataset.
@@ -38,6 +40,7 @@ class Case:
     evidence: Evidence
     spot_check: np.ndarray
     skipped: int
+    topped_up_to: int
     misnamed: dict[int, int]
     annotators: list[str]
     copies: list[np.ndarray]
@@ -76,9 +79,25 @@ def _name_scores(
     return [scores], naming.misnamed if naming.is_credible else {}
 
 
-def gather(data: Dataset, encoded: Encoded, decided_labels: Mapping[str, str], lift: Lift | None) -> Case:
+def _spot_check(data: Dataset, readable: np.ndarray, review: Review) -> sampling.Sample:
+    """Its rows are places in the dataset. Those that were left out still count for the draw, so that it stays."""
+    rows = np.array([row for row in readable.tolist() if data.labels[row]], int)
+    ids, labels, digests = ([column[row] for row in rows.tolist()] for column in (data.ids, data.labels, data.digests))
+    true_labels, spared, left_out = review.true_labels, review.spared, review.left_out
+    progress = sampling.Progress(
+        is_answered=np.array([name in true_labels for name in ids], bool),
+        is_wrong=np.array([true_labels.get(name, label) != label for name, label in zip(ids, labels, strict=True)]),
+        is_passed=np.array([name in spared for name in ids], bool),
+        is_left_out=np.array([name in left_out for name in ids], bool),
+    )
+    drawn = sampling.spot_check(digests, labels, progress, was_clean=review.found_nothing_wrong)
+    return drawn._replace(rows=rows[drawn.rows])
+
+
+def gather(data: Dataset, encoded: Encoded, review: Review, lift: Lift | None) -> Case:
     """Number the classes, draw the spot check, and collect the evidence. `judging.judge` describes the arguments."""
-    readable = encoded.readable
+    decided_labels, left_out = review.true_labels, review.left_out
+    readable = np.array([row for row in encoded.readable.tolist() if data.ids[row] not in left_out], int)
     label_of = {row: data.labels[row] or decided_labels.get(data.ids[row], "") for row in readable.tolist()}
     label_of = {row: label for row, label in label_of.items() if label}
     decided = [decided_labels.get(data.ids[row]) for row in label_of]
@@ -95,15 +114,9 @@ def gather(data: Dataset, encoded: Encoded, decided_labels: Mapping[str, str], l
     main_part = embeddings[:, : encoded.main_part.shape[1]]
     name_scores, misnamed = _name_scores(data.name_embeddings or encoded.name_embeddings, main_part, labels, classes)
 
-    had_label = np.flatnonzero([bool(data.labels[row]) for row in label_of])
     is_decided = verified != UNVERIFIED
-    drawn = sampling.spot_check(
-        [data.digests[row] for row in rows[had_label].tolist()],
-        [data.labels[row] for row in rows[had_label].tolist()],
-        is_decided[had_label],
-        (is_decided & (verified != labels))[had_label],
-    )
-    reached = had_label[drawn.rows[: drawn.reached]]
+    drawn = _spot_check(data, encoded.readable, review)
+    reached = np.searchsorted(rows, drawn.rows[: drawn.reached])
     copies = encoders.find_copies(data, encoded)
     same, related = encoders.kinship(data, encoded, copies)
     evidence = Evidence(
@@ -124,8 +137,9 @@ def gather(data: Dataset, encoded: Encoded, decided_labels: Mapping[str, str], l
         unlabelled=unlabelled,
         class_names=classes,
         evidence=evidence,
-        spot_check=rows[had_label[drawn.rows]],
+        spot_check=drawn.rows,
         skipped=int(np.sum(~is_decided[reached])),
+        topped_up_to=drawn.topped_up_to,
         misnamed=misnamed,
         annotators=data.annotations.annotators if data.annotations else [],
         copies=copies,

@@ -1,6 +1,5 @@
 """From a dataset and its vectors to a verdict on every row."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from lnl_jax.errors import warn
 from lnl_jax.posterior import NO_CLASS, Posterior, calibration, verdicts
 from lnl_jax.posterior.features import Lift, sum_by
 from lnl_jax.posterior.findings import Findings
+from lnl_jax.review.decisions import Review
 from lnl_jax.runtime import progress
 from lnl_jax.workflows import summary
 from lnl_jax.workflows.gathering import Case, gather
@@ -25,11 +25,9 @@ class Judgement(NamedTuple):
     findings: Findings
 
 
-def _findings(
-    data: Dataset, encoded: Encoded, case: Case, inferred: Posterior, decided_labels: Mapping[str, str]
-) -> Findings:
+def _findings(data: Dataset, encoded: Encoded, case: Case, inferred: Posterior, review: Review) -> Findings:
     """The findings, with a summary that is still empty."""
-    count, evidence = len(data), case.evidence
+    count, evidence, decided_labels = len(data), case.evidence, review.true_labels
     name_of = np.array([*case.class_names, ""], object)  # so that NO_CLASS has no name
     given = np.array(data.labels, object)
     verdict = np.full(count, "unreadable", object)
@@ -58,6 +56,13 @@ def _findings(
     verdict[blank] = np.where(is_outside, "unknown", "unsure")
     suggested[blank] = name_of[np.where(is_outside, NO_CLASS, pred_probs[blank].argmax(1))]
 
+    spared, left_out = review.spared, review.left_out
+    for row, name in enumerate(data.ids if spared or left_out else ()):
+        if name in left_out:
+            verdict[row] = "left_out"
+        elif name in spared and verdict[row] in ("relabel", "unknown"):
+            verdict[row] = "unsure"
+
     return Findings(
         id=np.array(data.ids, object),
         given_label=given,
@@ -78,7 +83,7 @@ def _findings(
 def judge(
     data: Dataset,
     encoded: Encoded,
-    decided_labels: Mapping[str, str],
+    review: Review,
     *,
     seed: int,
     quiet: bool,
@@ -89,13 +94,13 @@ def judge(
     Args:
         data: The rows.
         encoded: Their vectors.
-        decided_labels: A person's true label by id, with "" for no class.
+        review: What people have decided.
         seed: Decides the folds.
         quiet: Show no progress.
         lift: The scale on which to put the vectors, if it is fixed already.
     """
-    case = gather(data, encoded, decided_labels, lift)
-    if blank := [data.ids[row] for row in case.unlabelled.tolist() if data.ids[row] not in decided_labels]:
+    case = gather(data, encoded, review, lift)
+    if blank := [data.ids[row] for row in case.unlabelled.tolist() if data.ids[row] not in review.labels]:
         warn(f"rows without a label, which nothing is learned from: {listed(blank)}")
     with progress.bar("judging the labels", total=posterior.FITS, unit=" fits", quiet=quiet) as bar:
         inferred = posterior.infer(case.evidence, seed=seed, on_fit=bar.update)
@@ -106,6 +111,6 @@ def judge(
         )
     elif not inferred.informative:
         warn("the rows predict their labels no better than chance; check that rows and labels line up")
-    findings = _findings(data, encoded, case, inferred, decided_labels)
-    findings.summary.update(summary.of_labels(data, encoded, case, inferred, findings, decided_labels))
+    findings = _findings(data, encoded, case, inferred, review)
+    findings.summary.update(summary.of_labels(data, encoded, case, inferred, findings, review.true_labels))
     return Judgement(case, inferred, findings)

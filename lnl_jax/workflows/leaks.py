@@ -1,5 +1,6 @@
 """Copies among the rows, and *leaks*: held-out rows that have a copy among the training rows."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -22,13 +23,24 @@ def _leaked(groups: Sequence[np.ndarray], is_training: np.ndarray, is_held_out: 
     return leaked
 
 
+def without(groups: Sequence[np.ndarray], is_gone: np.ndarray) -> list[np.ndarray]:
+    """The groups that still hold copies once the rows `is_gone`, bool[N], have been removed."""
+    left = (group[~is_gone[group]] for group in groups)
+    return [group for group in left if len(group) > 1]
+
+
+def across_splits(data: Dataset, groups: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """The groups that have rows in more than one split."""
+    splits = data.splits
+    return [group for group in groups if splits and len({splits[row] for row in group.tolist()}) > 1]
+
+
 def summary(data: Dataset, groups: Sequence[np.ndarray]) -> dict[str, int]:
     """The entry "copies" of `summary.json`, for the groups of row numbers `groups`."""
-    splits = np.array(data.splits or [""] * len(data), object)
     return {
         "groups": len(groups),
         "rows": sum(map(len, groups)),
-        "groups_across_splits": sum(len(set(splits[group])) > 1 for group in groups),
+        "groups_across_splits": len(across_splits(data, groups)),
         "leaked_rows": int(_leaked(groups, data.in_role(Role.TRAINING), data.held_out).sum()),
     }
 
@@ -43,6 +55,20 @@ def write_copies(path: Path, data: Dataset, groups: Sequence[np.ndarray]) -> Non
     tables.write_table(path, ["group", "id", "split"], cells)
 
 
+def read_copies(path: Path, data: Dataset) -> list[np.ndarray]:
+    """The groups in the `copies.csv` of `data`."""
+    records = [cells for _, cells in tables.read_table(path, ["group", "id", "split"])]
+    names = {cells["id"] for cells in records}
+    rows_of = defaultdict(list)
+    for row, name in enumerate(data.ids):
+        if name in names:
+            rows_of[name, data.splits[row] if data.splits else ""].append(row)
+    groups: dict[str, set[int]] = defaultdict(set)
+    for cells in records:
+        groups[cells["group"]].update(rows_of[cells["id"], cells["split"]])
+    return [np.array(sorted(rows), int) for rows in groups.values()]
+
+
 def _joined(first: Any, second: Any) -> Any:
     """Two columns of content end to end, or None unless both exist."""
     if first is None or second is None:
@@ -54,8 +80,10 @@ def _joined(first: Any, second: Any) -> Any:
     return [*first, *second]
 
 
-def leaked_rows(training: Dataset, encoded: Encoded, held_out: Dataset, held_out_encoded: Encoded) -> np.ndarray:
-    """bool[H]: the row of `held_out` has an exact or near copy in `training`. One encoder must have encoded both."""
+def leaked_rows(
+    training: Dataset, encoded: Encoded, is_taught: np.ndarray, held_out: Dataset, held_out_encoded: Encoded
+) -> np.ndarray:
+    """bool[H]: the row of `held_out` has a copy among the rows `is_taught` of `training`, by the same encoder."""
     training, held_out = training.main_part, held_out.main_part
     vectors = _joined(encoded.embeddings, held_out_encoded.embeddings)
     both = Dataset(
@@ -73,4 +101,4 @@ def leaked_rows(training: Dataset, encoded: Encoded, held_out: Dataset, held_out
     of_both = replace(encoded, embeddings=vectors, problems=problems, looks=looks, incomplete=incomplete)
     groups = encoders.find_copies(both, of_both)
     is_training = np.arange(len(both)) < len(training)
-    return _leaked(groups, is_training, ~is_training)[len(training) :]
+    return _leaked(groups, np.pad(is_taught, (0, len(held_out))), ~is_training)[len(training) :]

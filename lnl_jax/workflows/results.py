@@ -9,10 +9,14 @@ import numpy as np
 
 from lnl_jax.data import labels, tables
 from lnl_jax.data.dataset import Dataset
+from lnl_jax.data.formats.header import name_key
+from lnl_jax.data.paths import path_writer
+from lnl_jax.data.typed import as_typed
 from lnl_jax.posterior.findings import COLUMNS, Annotator, Findings
-from lnl_jax.review import decisions
+from lnl_jax.review import decisions_file
 
 AUDIT_COLUMNS = (*COLUMNS, "split", "decided")
+LONGEST_CELL = 32_000  # that a spreadsheet takes
 
 
 def as_frame(columns: Mapping[str, np.ndarray]) -> Any:
@@ -36,7 +40,7 @@ class AuditResult(Findings):
 
     Attributes:
         split: [N], each row's split, or "".
-        decided: [N], what a person decided of the row: "keep", "relabel", "unknown" or "".
+        decided: [N], a person's word on the row: "keep", "relabel", "unknown", "leave_out", "cannot_tell" or "".
         copies: The row numbers of each group of exact or near copies.
     """
 
@@ -57,7 +61,7 @@ def _decided(data: Dataset, decided_labels: Mapping[str, str]) -> np.ndarray:
     words = np.full(len(data), "", object)
     for row, name in enumerate(data.ids if decided_labels else ()):
         if name in decided_labels:
-            words[row] = decisions.word(decided_labels[name], data.labels[row])
+            words[row] = decisions_file.word(decided_labels[name], data.labels[row])
     return words
 
 
@@ -82,10 +86,22 @@ def write_rows(
     )
 
 
-def write_spot_check(path: Path, findings: Findings) -> None:
-    """Write the ids of the spot check. A person may add a column `label`, and give the file as `--verified`."""
-    rows = findings.spot_check
-    tables.write_table(path, ["id", "given_label"], zip(findings.id[rows], findings.given_label[rows], strict=True))
+def write_spot_check(path: Path, folder: Path, data: Dataset, rows: np.ndarray) -> None:
+    """Write the row numbers `rows` with all that it takes to judge them, for a person to answer in a spreadsheet."""
+    numbers = rows.tolist()
+    blank = [""] * len(rows)
+    columns = {"id": [data.ids[row] for row in numbers], "given_label": [data.labels[row] for row in numbers]}
+    columns |= {"label": blank, "decision": blank}
+    if data.pictures is not None and data.has_paths:
+        spell = path_writer(folder)
+        columns["path"] = [spell(str(data.pictures[row])) for row in numbers]
+    if data.texts is not None:
+        columns["text"] = [data.texts[row][:LONGEST_CELL] for row in numbers]
+    taken = set(map(name_key, (*columns, *decisions_file.COLUMNS)))
+    for name, cells in as_typed(data, rows).items():
+        columns[f"column {name}" if name_key(name) in taken else name] = [cell[:LONGEST_CELL] for cell in cells]
+    columns["digest"] = [data.digests[row] for row in numbers]
+    tables.write_table(path, list(map(tables.escape, columns)), zip(*columns.values(), strict=True))
 
 
 def write_annotators(path: Path, annotators: Sequence[Annotator]) -> None:

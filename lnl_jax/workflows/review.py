@@ -29,6 +29,7 @@ def _session(folder: Path, source: Input | None) -> Session:
     def audit_again(verified: list[Path]) -> None:
         from lnl_jax.workflows.audit import audit  # takes seconds to import, and a review may never need it
 
+        verified = [*verified, *audit_folder.answered_spot_checks(folder)]
         audit(audited_input(), folder, verified=verified, quiet=True, **audit_folder.recall(folder).options)
 
     def verified() -> list[Path] | None:
@@ -68,7 +69,7 @@ def serve_review(audit: PathLike, *, port: int = 0, browser: bool = True, source
             threading.Thread(target=webbrowser.open, args=(links.single_use,), daemon=True).start()
 
     server.serve(session, port, announce)
-    if session.store.labels:
-        print(f"\n{len(session.store.labels):,} decisions are saved. To use them, give lnl apply, train or audit")
+    if session.store.answers:
+        print(f"\n{len(session.store.answers):,} decisions are saved. To use them, give lnl apply, train or audit")
         print(f"  --verified {shlex.quote(str(path))}")
     return path

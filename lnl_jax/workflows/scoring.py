@@ -103,7 +103,8 @@ def _trial_answers(trial: Trial, lesson: Lesson) -> Answers:
 
 def _test_figures(answers: Answers, lesson: Lesson, exam: Exam) -> dict[str, Any]:
     """The accuracy on the held-out rows, with and without those that copy training rows."""
-    is_leaked = leaks.leaked_rows(lesson.plan.data, lesson.encoded, exam.data, exam.encoded)[exam.rows]
+    is_taught = lesson.judgement.findings.verdict != "left_out"
+    is_leaked = leaks.leaked_rows(lesson.plan.data, lesson.encoded, is_taught, exam.data, exam.encoded)[exam.rows]
     return {
         "test_accuracy": float(answers.is_right.mean()),
         "test_splits": list(dict.fromkeys(exam.data.splits or ())),

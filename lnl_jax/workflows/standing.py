@@ -6,7 +6,7 @@ from typing import NamedTuple
 from lnl_jax.data.dataset import Dataset, listed
 from lnl_jax.errors import warn
 from lnl_jax.review import decisions, report, store
-from lnl_jax.review.decisions_file import FILE_NAME
+from lnl_jax.review.decisions_file import FILE_NAME, Decision
 from lnl_jax.workflows.audit_folder import Record
 
 
@@ -14,7 +14,7 @@ class Standing(NamedTuple):
     """What people have decided.
 
     Attributes:
-        labels: Each decided id's true label, with "" for a row of no class.
+        labels: The answer on each decided id, as `Review.labels` has it.
         disputed: The ids on which files disagree.
         files: The files that were read.
     """
@@ -30,7 +30,8 @@ def _withdrawn_in_review(folder: Path, labels: dict[str, str], data: Dataset) ->
         return set()
     content = report.read(folder / report.REPORT_NAME).content
     holds_all = store.has_adopted(folder, content)
-    held = {name for name, *_, is_from_elsewhere in content["decided"] if holds_all or not is_from_elsewhere}
+    on_page = (Decision(*fields) for fields in content["answers"])
+    held = {each.id for each in on_page if holds_all or not each.source}
     own_file = folder / FILE_NAME
     now = decisions.match_file(own_file, data, set(data.labels), strict=False).labels if own_file.is_file() else {}
     return {name for name in held & labels.keys() if now.get(name) != labels[name]}
@@ -43,7 +44,7 @@ def decisions_now(folder: Path, record: Record, verified: list[Path], data: Data
         if unused := [str(path) for path in record.verified if path.is_file() and path.resolve() not in given]:
             warn(f"the audit also had the decisions in {listed(unused)}; they count only if --verified names them too")
         review = decisions.load(verified, data)
-        return Standing(review.labels, set(review.disagreements), verified)
+        return Standing(review.labels, set(review.disputed), verified)
 
     files = [path for path in record.verified if path.is_file()]
     if gone := [str(path) for path in record.verified if path not in files]:
@@ -56,4 +57,4 @@ def decisions_now(folder: Path, record: Record, verified: list[Path], data: Data
     labels = record.unfiled | review.labels
     withdrawn = _withdrawn_in_review(folder, labels, data)
     labels = {name: label for name, label in labels.items() if name not in withdrawn}
-    return Standing(labels, set(review.disagreements) | withdrawn, files)
+    return Standing(labels, set(review.disputed) | withdrawn, files)

@@ -31,6 +31,7 @@ def _how_many_wrong(case: Case, inferred: Posterior, findings: Findings) -> dict
     evidence = case.evidence
     low, high = counting.noise_range(evidence, inferred, case.skipped)
     estimate = float(np.clip(findings.p_wrong[case.rows].mean(), low, 1 if high is None else high))
+    is_answered = evidence.verified[np.searchsorted(case.rows, case.spot_check)] != UNVERIFIED
     can_estimate = inferred.informative or evidence.sample is not None or evidence.answers is not None
     return {
         "noise_rate": round(estimate, 4) if can_estimate else None,
@@ -39,7 +40,8 @@ def _how_many_wrong(case: Case, inferred: Posterior, findings: Findings) -> dict
         "unknown_rate": round(float(findings.p_unknown[case.rows].mean()), 4),
         "spot_check": {
             "rows": len(case.spot_check),
-            "answered": 0 if evidence.sample is None else len(evidence.sample),
+            "answered": int(is_answered.sum()) if evidence.sample is None else len(evidence.sample),
+            "topped_up_to": case.topped_up_to,
         },
     }
 

@@ -57,9 +57,9 @@ def fit(
         The model, for `predict` and `save_model`.
     """
     data = readers.read(source, columns.with_flags(reading))
-    decided_labels = prepare.check(data, verified, seed).labels
+    review = prepare.check(data, verified, seed)
     plan = fitting.plan_training(
-        fitting.training_rows(data, decided_labels),
+        fitting.training_rows(data, review),
         method=method,
         finetune=finetune,
         epochs=epochs,
@@ -70,8 +70,12 @@ def fit(
     )
     choosing.check_class_weight(class_weight, plan.data.labels)
     prepare.announce_columns(data, plan.encoder, quiet=quiet)
-    lesson = fitting.prepare_lesson(plan, decided_labels, quiet=quiet)
+    lesson = fitting.prepare_lesson(plan, review, quiet=quiet)
     return choosing.in_memory(lesson, class_weight, quiet=quiet)
+
+
+def _without(data: Dataset, ids: set[str]) -> Dataset:
+    return data.take(np.flatnonzero([name not in ids for name in data.ids])) if ids else data
 
 
 def _held_out(data: Dataset, plan: Plan, test: Input | None, columns: Columns) -> Dataset | None:
@@ -102,6 +106,8 @@ def _fingerprint(lesson: Lesson, exam: Exam | None) -> str:
         evidence += [data.annotations.row, data.annotations.annotator, data.annotations.label]
     held_out = content(exam.data, exam.encoded) if exam else []
     verified = lesson.judgement.case.evidence.verified.astype(np.int64)
+    left_out = np.flatnonzero(lesson.judgement.findings.verdict == "left_out")
+    evidence += [left_out] if len(left_out) else []
     return fingerprint(verified, *content(data, lesson.encoded), *held_out, *evidence)
 
 
@@ -139,7 +145,7 @@ def _take_the_place_of(folder: Path, finished: Path) -> None:
 def _distrusted(lesson: Lesson, run: runner.Run) -> np.ndarray:
     """bool[N]: training did not take the row at its word. A method that selects rows overrules the audit."""
     case = lesson.judgement.case
-    distrusted = lesson.judgement.findings.verdict != "keep"
+    distrusted = ~np.isin(lesson.judgement.findings.verdict, ("keep", "left_out"))
     if methods.declaration(lesson.plan.setup.method).judges_labels and "clean" in run.selections:
         was_corrected = lesson.source.labels != case.evidence.labels[lesson.used]
         was_dropped = ~run.selections["clean"].any(0)
@@ -221,12 +227,12 @@ def train(
     folder = prepare.output_path(out)
     columns = columns.with_flags(reading)
     data = readers.read(source, columns)
-    decided_labels = prepare.check(data, verified, seed).labels
+    review = prepare.check(data, verified, seed)
     outputs = [folder / name for name in OUTPUTS]
     prepare.protect_inputs([*data.origins, *prepare.verified_paths(verified)], outputs)
     workdir.check_free(folder)
     plan = fitting.plan_training(
-        fitting.training_rows(data, decided_labels),
+        fitting.training_rows(data, review),
         method=method,
         finetune=finetune,
         epochs=epochs,
@@ -238,10 +244,10 @@ def train(
     )
     choosing.check_class_weight(class_weight, plan.data.labels)
     prepare.announce_columns(data, plan.encoder, quiet=quiet)
-    held_out = _held_out(data, plan, test, columns)
+    held_out = _held_out(_without(data, review.left_out), plan, test, columns)
     prepare.protect_inputs(held_out.origins if held_out else (), outputs)
 
-    lesson = fitting.prepare_lesson(plan, decided_labels, quiet=quiet)
+    lesson = fitting.prepare_lesson(plan, review, quiet=quiet)
     exam = scoring.prepare_exam(lesson, held_out, quiet=quiet) if held_out else None
     data_fingerprint = _fingerprint(lesson, exam)
     work = _work_folder(folder, runner.identity(lesson.plan.setup, data_fingerprint), may_replace=replace)
@@ -258,7 +264,7 @@ def train(
         distrusted = _distrusted(lesson, run)
         result = _result(lesson, run, distrusted) | {"model": chosen.shares}
         result |= scoring.report(chosen, lesson, exam, work)
-        _write_distrusted(work / "distrusted.csv", lesson, distrusted, decided_labels)
+        _write_distrusted(work / "distrusted.csv", lesson, distrusted, review.labels)
         stored.write_model(chosen.model, work)
         files.write_json(work / "result.json", result)
     if work != folder:

@@ -16,8 +16,9 @@ def among(rows, count=2000):
     return np.isin(np.arange(count), rows)
 
 
-def drawn(digests=DIGESTS, labels=LABELS, decided=(), wrong=()):
-    return sampling.spot_check(digests, labels, among(decided, len(digests)), among(wrong, len(digests)))
+def drawn(digests=DIGESTS, labels=LABELS, decided=(), wrong=(), passed=(), left_out=(), was_clean=False):
+    progress = sampling.Progress(*(among(rows, len(digests)) for rows in (decided, wrong, passed, left_out)))
+    return sampling.spot_check(digests, labels, progress, was_clean=was_clean)
 
 
 def test_shifted_odds_match_worked_numbers():
@@ -71,6 +72,8 @@ def test_a_sample_is_recognised_as_far_as_it_was_worked_through():
     assert [drawn(decided=rows[:count]).reached for count in (19, 20, 100)] == [0, 20, 100]
     assert drawn(decided=np.delete(rows, [5, 50])).reached == 100
     assert drawn(decided=rows[::2]).reached == 0
+    assert drawn(decided=rows[::2], passed=rows[1::2]).reached == 100
+    assert drawn(decided=rows[:30], left_out=rows[30:40]).rows.tolist() == np.delete(rows, range(30, 40)).tolist()
     assert drawn(decided=np.arange(800), wrong=np.arange(400)).reached == 0
 
 
@@ -80,6 +83,16 @@ def test_a_sample_outlives_new_rows_but_not_the_applying_of_its_answers():
     assert grown.reached >= 99 and len(set(grown.rows) - set(rows)) <= 1
     mended = drawn(labels=["c" if row in rows[:10] else label for row, label in enumerate(LABELS)], decided=rows)
     assert mended.reached == 0 and len(set(mended.rows) & set(rows)) < 20
+
+
+@pytest.mark.parametrize(("before", "added"), [(90, 15), (120, 15), (120, 60), (300, 150), (1000, 500), (600, 1400)])
+def test_answers_keep_counting_when_rows_are_added_and_new_rows_join_at_their_share(before, added):
+    rows = drawn(DIGESTS[:before], LABELS[:before]).rows
+    flagged = np.arange(0, before, 20)
+    grown = drawn(DIGESTS[: before + added], LABELS[: before + added], np.r_[rows, flagged], was_clean=True)
+    reached = grown.rows[: grown.reached]
+    assert np.isin(rows, reached).mean() > 0.97
+    assert np.mean(reached >= before) == pytest.approx(added / (before + added), abs=0.1)
 
 
 def test_a_spot_check_written_by_hand_finds_errors_that_the_labels_hide(tmp_path, capsys):

@@ -1,7 +1,11 @@
 """Real browsers. Chromium runs every test; Firefox repeats them under -m thorough, where it is installed."""
 
 import os
+import re
 import shutil
+import subprocess
+import sys
+from typing import NamedTuple
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -41,3 +45,25 @@ def tabs(browser):
     yield open_tab
     profile.close()
     assert not trouble
+
+
+class Server(NamedTuple):
+    process: subprocess.Popen
+    link: str
+
+
+@pytest.fixture
+def serve():
+    started = []
+
+    def start(folder, *flags, **environment):
+        command = [sys.executable, "-m", "lnl_jax", "review", str(folder), *flags]
+        if "BROWSER" not in environment:
+            command.append("--no-browser")
+        started.append(subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | environment))
+        return Server(started[-1], re.search(r"http://127\.0\.0\.1:\d+/\w+/", started[-1].stdout.readline())[0])
+
+    yield start
+    for process in started:
+        with process:
+            process.kill()

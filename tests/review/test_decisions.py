@@ -21,7 +21,7 @@ def by_hand(folder, text, name="d.csv"):
 
 
 def from_page(path, data, labels):
-    made = [Decision(data.ids[row], label, data.labels[row], data.digests[row], 10**12, 0) for row, label in labels]
+    made = [Decision(data.ids[row], label, data.labels[row], data.digests[row], 10**12) for row, label in labels]
     path.write_bytes(decisions_file.header() + b"".join(map(decisions_file.line, made)))
     return path
 
@@ -40,13 +40,26 @@ def test_a_download_of_format_1_loads(tmp_path):
     assert decisions.load([path], data).labels == {"a/1": "+٣", "b/2": "b", "b/3": ""}
 
 
-def test_the_stored_form_of_format_2(tmp_path):
-    path = from_page(tmp_path / "d.csv", DATA, [(0, "b")])
+def test_the_stored_forms_of_formats_2_and_3(tmp_path):
+    old = "id,label,decision,given_label,digest,decided_at,format\n"
+    old += '"a/1","b","relabel","a","d2d711642b726b04","2001-09-09T01:46:40.000Z","2"'
+    path = from_page(tmp_path / "d.csv", DATA, [(0, "b"), (1, decisions_file.LEFT_OUT)])
     assert path.read_text("utf-8-sig").splitlines() == [
-        "id,label,decision,given_label,digest,decided_at,format",
-        '"a/1","b","relabel","a","d2d711642b726b04","2001-09-09T01:46:40.000Z","2"',
+        "id,label,decision,given_label,digest,decided_at,source,class_examples,format",
+        '"a/1","b","relabel","a","d2d711642b726b04","2001-09-09T01:46:40.000Z","","","3"',
+        '"b/2","","leave_out","b","da1fce4363854ff8","2001-09-09T01:46:40.000Z","","","3"',
     ]
-    assert decisions.load([path], DATA).decided["a/1"].decided_at == 10**12
+    assert decisions.load([by_hand(tmp_path, old, "old.csv"), path], DATA).answers["a/1"] == [
+        Decision("a/1", "b", "a", "d2d711642b726b04", 10**12, "old.csv")
+    ]
+
+
+def test_decisions_follow_a_merged_class_and_those_on_a_split_one_are_listed(tmp_path):
+    path = from_page(tmp_path / "d.csv", texts("uvwxyz", "aabbcc"), [(0, "c"), (2, "b"), (3, "a"), (4, "b"), (5, "")])
+    with pytest.warns(DataWarning) as warnings:
+        review = decisions.load([path], texts("uvwxyz", "aapqaa"))  # c has joined a, and b has been split
+    assert review.labels == {"0": "a", "3": "a", "5": ""}
+    assert "class which is gone, 'b', and are not used: '2', '4'" in str(warnings[-1].message)
 
 
 @pytest.mark.parametrize(
@@ -58,8 +71,8 @@ def test_the_stored_form_of_format_2(tmp_path):
         ("a/1,a,\na/1,b,", "two different decisions"),
         ("x,a,", "no decision in .* is about a row"),
         ("a/1,b,keep", "kept as 'b', but the input labels it 'a'"),
-        ("a/1,a,keep,3", "newer lnl_jax"),
-        *((f"a/1,a,{word}", "keep, relabel or unknown") for word in ("delete", "no class", "unsure")),
+        ("a/1,a,keep,4", "newer lnl_jax"),
+        *((f"a/1,a,{word}", "write keep, relabel, unknown") for word in ("delete", "no class", "unsure")),
     ],
 )
 def test_doubtful_decisions_are_refused(tmp_path, rows, cause):

@@ -2,14 +2,12 @@
 
 import hashlib
 import json
-import os
 import shutil
-import time
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import photo_folder
+from helpers import ROOT, photo_folder
 from playwright.sync_api import expect
 from review_pages import (
     current_id,
@@ -25,7 +23,9 @@ from review_pages import (
 
 from lnl_jax.data import readers
 from lnl_jax.errors import DataWarning
-from lnl_jax.review import decisions
+from lnl_jax.review import decisions, report
+from lnl_jax.review.store import Store
+from lnl_jax.workflows import audit_folder
 
 
 def test_two_tabs_merge_and_count_what_is_not_downloaded(tabs, tmp_path):
@@ -92,20 +92,69 @@ def test_decisions_follow_reordered_arrays_and_stay_out_of_other_sets(tabs, tmp_
     assert downloaded_labels(page, tmp_path, backwards) == {"299": "cat", "295": "", "291": "dog"}
 
 
-def test_the_later_of_a_corrected_file_and_the_browser_wins(tabs, tmp_path):
+def test_a_corrected_file_holds_and_a_change_that_never_saw_the_correction_disputes_it(tabs, tmp_path):
     data, truth = vectors()
     page = tabs(write_page(tmp_path, data, truth))
     press(page, "aaaa")
     file = download(page, tmp_path / "edited.csv")
-    page.click("#row-4-u")  # later than its line in the file
-    page.click("#row-12-u")  # earlier than the correction of its line
+    page.click("#row-4-u")
+    page.click("#row-12-u")
     header, first, second, _, fourth = file.read_text("utf-8").splitlines()
     file.write_text("\n".join([header, first.replace("cat", "fox"), second, fourth.replace("cat", "fox")]), "utf-8")
-    os.utime(file, (time.time() + 1,) * 2)
     write_page(tmp_path, data, truth, verified=[file])
     page.reload()
-    expect_progress(page, "3 decided, 1 not yet downloaded")
-    assert downloaded_labels(page, tmp_path, data) == {"0": "fox", "4": "", "12": "fox"}
+    expect_progress(page, "2 decided, 2 not yet downloaded; 1 disputed")
+    with pytest.warns(DataWarning, match="'12': 'fox' in edited.csv, no class in"):
+        assert downloaded_labels(page, tmp_path, data) == {"0": "fox", "4": ""}
+
+
+def test_a_set_and_its_subset_keep_their_own_decisions_until_asked(tabs, tmp_path):
+    truth = photo_folder(tmp_path / "all")
+    shutil.copytree(tmp_path / "all", tmp_path / "some", ignore=shutil.ignore_patterns("blue"))
+    sets = [readers.read(tmp_path / name) for name in ("all", "some")]
+    truths = [[truth[name].replace("blue", "") for name in data.ids] for data in sets]
+    whole, subset = (tabs(write_page(tmp_path / f"audit{n}", sets[n], truths[n])) for n in range(2))
+    shared = [name for name in sets[1].ids if name.startswith("red/")][:2]
+    for page, names, key in ((whole, shared, "u"), (subset, shared[:1], "r")):
+        for name in names:
+            page.fill("#search", name)
+            press(page, ["Enter", key])
+    for page in (whole, subset):
+        page.reload()
+    assert downloaded_labels(whole, tmp_path, sets[0]) == dict.fromkeys(shared, "")
+    assert downloaded_labels(subset, tmp_path, sets[1]) == {shared[0]: "red"}
+    expect(whole.locator("#notices")).to_be_empty()
+    subset.click("text=Take them over")
+    subset.reload()
+    expect(subset.locator("#notices")).to_be_empty()
+    assert downloaded_labels(subset, tmp_path, sets[1]) == {shared[0]: "red", shared[1]: ""}
+
+
+def test_a_decision_withdrawn_offline_stays_withdrawn_beside_an_older_file(tabs, tmp_path):
+    data, truth = vectors()
+    page = tabs(write_page(tmp_path, data, truth))
+    press(page, "aa")
+    download(page, tmp_path / "decisions.csv")
+    page.click("#row-0-w")
+    page.click("#row-4-u")
+    write_page(tmp_path, data, truth, verified=[download(page, tmp_path / "later.csv")])
+    page.evaluate("localStorage.clear()")  # as in another browser
+    page.reload()
+    assert downloaded_labels(page, tmp_path, data) == {"4": ""}
+    assert Store(tmp_path, report.read(tmp_path / "report.html").content).labels == {"4": ""}
+
+
+def test_what_a_page_of_0_4_0_left_in_the_browser_is_kept_by_the_next_audit(tabs, tmp_path):
+    folder = shutil.copytree(ROOT / "tests/stored/audit2", tmp_path / "project") / "audit"
+    page = tabs((folder / "report.html").as_uri())
+    page.click("#tab-list")
+    (decided,) = decide_next(page, "u")
+    data = readers.read(folder.parent / "trees.csv", audit_folder.recall(folder).columns)
+    for _ in range(2):
+        write_page(folder, data, data.labels)
+    page.reload()
+    in_file = decisions.load([folder / "decisions.csv"], data).labels
+    assert downloaded_labels(page, tmp_path, data) == in_file | {decided: ""} != in_file
 
 
 def test_a_colleague_starts_from_the_audits_decisions_and_sees_the_disagreements(tabs, tmp_path):
@@ -118,8 +167,13 @@ def test_a_colleague_starts_from_the_audits_decisions_and_sees_the_disagreements
     page.click("#chip-disputed")
     assert current_id(page) == "4"
     expect(page.locator(".current")).to_contain_text("fox in two.csv")
+    press(page, "az")
+    expect_progress(page, "1 disputed")
+    with pytest.warns(DataWarning, match="disagree"):
+        assert "4" not in downloaded_labels(page, tmp_path, data)
     press(page, "a")
-    assert downloaded_labels(page, tmp_path, data) == {"0": "cat", "4": "cat", "8": "dog"}
+    files = [tmp_path / "one.csv", tmp_path / "two.csv", download(page, tmp_path / "settled.csv")]
+    assert decisions.load(files, data).labels == {"0": "cat", "4": "cat", "8": "dog"}
 
 
 FILL_STORAGE = """() => {
@@ -165,4 +219,4 @@ def test_the_columns_beside_a_text_are_shown_as_text(tabs, tmp_path):
     page = tabs(write_page(tmp_path, readers.read(table), list("bbba")))
     expect(page.locator(".current .other-part")).to_have_text("shop <b>north</b>")
     press(page, "e")
-    expect(page.locator("#viewer .other-part")).to_have_text("shop <b>north</b>")
+    expect(page.locator("#viewer dd")).to_have_text("<b>north</b>")

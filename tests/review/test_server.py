@@ -2,12 +2,8 @@
 
 import io
 import os
-import re
 import signal
 import socket
-import subprocess
-import sys
-from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -20,28 +16,6 @@ from review_pages import current_id, decide_next, expect_decided, press, vectors
 import lnl_jax
 from lnl_jax.cli import main
 from lnl_jax.data import readers
-
-
-class Server(NamedTuple):
-    process: subprocess.Popen
-    link: str
-
-
-@pytest.fixture
-def serve():
-    started = []
-
-    def start(folder, *flags, **environment):
-        command = [sys.executable, "-m", "lnl_jax", "review", str(folder), *flags]
-        if "BROWSER" not in environment:
-            command.append("--no-browser")
-        started.append(subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | environment))
-        return Server(started[-1], re.search(r"http://127\.0\.0\.1:\d+/\w+/", started[-1].stdout.readline())[0])
-
-    yield start
-    for process in started:
-        with process:
-            process.kill()
 
 
 def on_disk(folder):

@@ -5,7 +5,7 @@ from review_pages import vectors, write_page
 
 from lnl_jax.errors import DataWarning, InputError
 from lnl_jax.review import decisions, report
-from lnl_jax.review.store import Store
+from lnl_jax.review.store import DISPUTED, Store
 
 DATA, TRUTH = vectors(10)
 
@@ -55,13 +55,16 @@ def test_decisions_given_to_the_audit_join_the_file_once(tmp_path):
     assert reopened(tmp_path / "audit").labels == {"4": "cat"}
 
 
-def test_a_later_file_overrules_the_folders_which_is_kept_and_listed(tmp_path):
+def test_a_dispute_is_kept_in_the_file_until_it_is_settled_and_that_can_be_undone(tmp_path):
     opened(tmp_path / "audit").decide({"0": "cat", "1": "cat"})
-    (tmp_path / "later.csv").write_text("id,label,decided_at\n0,fox,2999-01-01T00:00Z\n1,fox,2001-01-01T00:00Z")
-    with pytest.warns(DataWarning, match="kept in"):
-        store = opened(tmp_path / "audit", verified=[tmp_path / "later.csv"])
-    assert store.labels == {"0": "fox", "1": "cat"}
-    assert len(report.read(tmp_path / "audit/report.html").content["disagreements"]) == 2
+    (theirs := tmp_path / "theirs.csv").write_text("id,label\n0,fox\n1,cat")
+    store = opened(tmp_path / "audit", verified=[theirs])
+    with pytest.warns(DataWarning, match="'0': 'cat' in decisions.csv, 'fox' in theirs.csv"):
+        assert decisions.load([store.path], DATA).labels == {"1": "cat"}
+    store.decide({"0": "dog", "1": None})
+    assert decisions.load([store.path, theirs], DATA).labels == {"0": "dog"}
+    store.decide({"0": DISPUTED})
+    assert [each.label for each in reopened(tmp_path / "audit").answers["0"]] == ["cat", "fox"]
 
 
 def test_decisions_on_other_data_stay_in_the_file_and_off_the_page(tmp_path):

@@ -7,11 +7,21 @@ import pytest
 from helpers import photo_folder
 from PIL import Image
 from playwright.sync_api import expect
-from review_pages import current_id, decide_next, downloaded_labels, expect_decided, press, vectors, write_page
+from review_pages import (
+    current_id,
+    decide_next,
+    download,
+    downloaded_labels,
+    expect_decided,
+    press,
+    settle,
+    vectors,
+    write_page,
+)
 
 from lnl_jax.data import readers
 from lnl_jax.data.dataset import Kind
-from lnl_jax.review import decisions_file, pictures, selection
+from lnl_jax.review import decisions, decisions_file, pictures, report, selection
 
 LONG = "a very long name of a class that differs only "
 AWKWARD = ("<img src=x onerror=alert(1)>", '=green "a", b', "{{script}}<!--</script>", "+٣", "\x1c@a", " -1")
@@ -20,7 +30,9 @@ AWKWARD = ("<img src=x onerror=alert(1)>", '=green "a", b', "{{script}}<!--</scr
 def test_the_first_visit_is_a_blind_spot_check_that_ends_in_a_range(tabs, tmp_path):
     data, truth = vectors(400)
     page = tabs(write_page(tmp_path, data, truth, spot_check=range(24)))
-    expect(page.locator("#overview")).to_contain_text("At least 13% of the labels are wrong; the audit estimates 25%")
+    expect(page.locator("#overview")).to_contain_text(
+        "At least 12.5% of the labels are wrong; the audit estimates 25.0%"
+    )
     shown = page.locator(".question").text_content()
     assert "dog" in shown and not any(word in shown for word in ("cat", "relabel", "suggest", "%"))
     press(page, "a")  # there is no suggestion to accept
@@ -29,7 +41,7 @@ def test_the_first_visit_is_a_blind_spot_check_that_ends_in_a_range(tabs, tmp_pa
     press(page, "uuuuu" + "r" * 14)
     expect(page.locator("#range")).to_have_count(0)
     page.click("#answer-r")
-    expect(page.locator("#range")).to_have_text("11% to 47% of the labels are wrong.")  # Wilson's, for 5 of 20
+    expect(page.locator("#range")).to_have_text("11.2% to 46.9% of the labels are wrong.")  # Wilson's, for 5 of 20
     press(page, "rrrr")
     page.click("text=See what to do with the result")
     # For 5 of 24 the range is 9.24% to 40.47%, of 1,200 rows, less the 5 found.
@@ -121,7 +133,9 @@ def test_long_names_stay_distinct_when_shortened(tabs, tmp_path):
         LONG + "south of the same tail",
     )
     page = tabs(write_page(tmp_path, *vectors(10, names)))
-    short = page.evaluate("data.classes.map(shortName)")
+    page.click("#to-grid")
+    shown = page.locator(".pair > .name").all()
+    short = [text for _, text in sorted({(each.get_attribute("title"), each.text_content()) for each in shown})]
     assert len(set(short)) == 4 and max(map(len, short)) < 25
     assert "north" in short[2] and short[0].endswith("1")
 
@@ -145,14 +159,16 @@ def test_a_thousand_rows_of_a_pair_take_forty_actions_and_one_for_each_exception
     content = {"pictures": pixels} if shows == "pictures" else {"texts": [f"row {row} " * 30 for row in data.ids]}
     data = replace(data, **content)
     page = tabs(write_page(tmp_path, data, truth))
+    page.clock.install()
     page.click("#tab-classes")
     page.click("#pairs >> text=1,000 flagged")
-    expect(page.locator("#position")).to_contain_text("of 1,000 undecided")
+    expect(page.locator("#position")).to_contain_text("of 1,000")
     expect(page.locator(".cell").last).to_be_in_viewport(ratio=0.99)
     page.click("#cell-2")
     press(page, ["ArrowRight", "Space"])
-    press(page, "a" * 38)
-    expect(page.locator("#view")).to_contain_text("You left 2 rows undecided")
+    for _ in range(38):
+        settle(page, "a")
+    expect(page.locator("#view")).to_contain_text("You passed over 2 rows")
     assert downloaded_labels(page, tmp_path, data) == {str(row): "cat" for row in [0, *range(6, 2000, 2)]}
     page.click("text=Review them one by one")
     assert page.locator(".card .id").all_text_contents() == ["2", "4"]
@@ -166,10 +182,11 @@ def test_the_grid_settles_one_screen_a_click_and_undoes_it_whole(tabs, tmp_path)
     page.reload()
     # Playwright's double click reaches Firefox as two single ones, even on a plain button.
     page.click("#settle-u", click_count=1 if page.context.browser.browser_type.name == "firefox" else 2)
-    press(page, ["Space"])  # ticks; it must not press the button again
-    expect_decided(page, cells - 1)
+    expect_decided(page, cells)
+    press(page, ["Space", "z"])  # unticks; it must not press the button again
+    expect_decided(page, cells)
     page.click("#undo")
-    expect_decided(page, 0)
+    expect_decided(page, 1)
     expect(page.locator("#cell-8")).to_have_attribute("aria-checked", "false")
 
 
@@ -182,7 +199,7 @@ def test_the_matrix_names_its_cells_and_agrees_with_their_rows(tabs, tmp_path):
     cell = page.locator("#matrix-cursor").bounding_box()
     press(page, ["ArrowRight"])
     page.mouse.click(cell["x"] + 2, cell["y"] + 2)
-    expect(page.locator("#position")).to_have_text("1–3 of 3 undecided")
+    expect(page.locator("#position")).to_have_text("1–3 of 3")
     assert page.locator(".cell .text").all_text_contents() == ["12", "16", "20"]
 
 
@@ -195,7 +212,7 @@ def test_a_region_of_the_map_holds_the_rows_of_no_class(tabs, tmp_path):
     page.click("#chip-all")
     expect(page.locator("#legend")).to_contain_text("probably of no class")
     box = page.locator("#map").bounding_box()
-    places = np.array(page.evaluate("[data.x, data.y]")).T[strangers] / 10000
+    places = np.array([report.read(tmp_path / "report.html").content[axis] for axis in "xy"]).T[strangers] / 10000
     pixels = [box["x"] + 14, box["y"] + 14] + places * [box["width"] - 28, box["height"] - 28]
     page.mouse.move(*pixels[0])
     expect(page.locator("#map-preview")).to_contain_text("unknown")
@@ -205,10 +222,16 @@ def test_a_region_of_the_map_holds_the_rows_of_no_class(tabs, tmp_path):
     page.mouse.up()
     expect(page.locator("#selected")).to_have_text("400 rows selected")
     page.click("#region-grid")
-    expect(page.locator("#position")).to_contain_text("of 400 undecided")
+    expect(page.locator("#position")).to_contain_text("of 400")
 
     press(page, ["4", "Escape", *"+" * 16])  # by keyboard, a region that grows over the whole map
     expect(page.locator("#selected")).to_have_text("1,000 rows selected")
+    page.click("#chip-flagged")
+    page.click("text=Take all 1,000 rows inside")
+    expect(page.locator("#selected")).to_have_text("1,000 rows selected")
+    before = page.locator("#map").screenshot()
+    press(page, "1u4")
+    assert page.locator("#map").screenshot() != before
 
 
 def test_a_picture_enlarges_from_its_file_and_past_the_budget_loads_from_there(tabs, tmp_path, monkeypatch):
@@ -247,11 +270,16 @@ def test_copies_show_conflicts_and_leaks_first_and_settle_together(tabs, tmp_pat
     copies = [np.array(group) for group in ([2, 3], [6, 7], [0, 1])]
     page = tabs(write_page(tmp_path, data, truth, copies=copies))
     page.click("#tab-copies")
-    expect(page.locator("#toolbar")).to_contain_text("3 groups of copies: 1 with conflicting labels, 1 leaking")
-    assert page.locator(".group .id").all_text_contents() == list("016723")
+    assert page.locator("#toolbar .chips button").all_text_contents()[:3] == ["all 3", "conflicting 1", "leaking 1"]
+    assert page.locator(".group .id").all_text_contents() == list("107623")  # the one to keep comes first
     page.click(".current >> text=All are cat")
     press(page, "ju")
     assert downloaded_labels(page, tmp_path, data) == {"0": "cat", "1": "cat", "6": "", "7": ""}
+    expect(page.locator("#settled")).to_have_text("2 of 3 groups settled. No leak remains.")
+    page.click("#copies-unsettled")
+    press(page, "ou")  # the second key is one too many
+    assert decisions.load([download(page, tmp_path / "d.csv")], data).labels["3"] == decisions_file.LEFT_OUT
+    expect_decided(page, 5)
 
 
 def test_a_page_that_cannot_hold_every_row_keeps_the_sample_and_says_so(tabs, tmp_path, monkeypatch):
@@ -263,3 +291,53 @@ def test_a_page_that_cannot_hold_every_row_keeps_the_sample_and_says_so(tabs, tm
     expect(page.locator(".current .neighbour")).to_have_count(3)
     page.click("#tab-result")
     expect(page.locator("#view")).to_contain_text("This page holds the 50 rows most in need")
+
+
+def test_a_key_too_many_settles_no_unseen_screen_and_overwrites_no_last_row(tabs, tmp_path):
+    data, truth = vectors(400)
+    page = tabs(write_page(tmp_path, data, truth))
+    page.clock.install(time=0)
+    page.clock.pause_at(10)
+    page.click("#to-grid")
+    cells = page.locator(".cell").count()
+    press(page, "aa")
+    expect_decided(page, cells)
+    page.click("#chip-decided")
+    expect(page.locator(".cell .keep")).to_have_count(cells)
+
+    page.go_back()
+    expect(page.locator("#tab-list")).to_have_attribute("aria-pressed", "true")
+    page.fill("#search", "1199")
+    press(page, ["Enter", "r", "u"])
+    expect(page.locator("#view")).to_contain_text("That was the last row")
+    assert downloaded_labels(page, tmp_path, data)["1199"] == "fox"
+
+
+def test_a_wide_table_shows_every_cell_as_typed_and_keeps_its_ticks_in_view(tabs, tmp_path):
+    long = "word " * 300 + "end"
+    columns = {f"c{number:02}": [f"{row}.50" for row in range(40)] for number in range(69)}
+    table = {
+        "amount": ["1124459.24"] + ["007"] * 39,
+        "remark": [long, "short", "brief", "short"] * 10,
+        **columns,
+        "label": list("ab" * 20),
+    }
+    data = readers.read(table)
+    page = tabs(write_page(tmp_path, data, list("ba" * 20)))
+    press(page, "e")
+    cells = page.locator("#viewer dd").all_text_contents()
+    assert len(cells) + page.locator("#viewer .text").count() == 71 and {"1124459.24", "0.50"} < set(cells)
+    expect(page.locator("#viewer")).to_contain_text(long)
+    press(page, ["Escape", "2"])
+    page.locator(".grid").evaluate("grid => grid.scrollLeft = 1e6")
+    expect(page.locator(".cell .tick").first).to_be_in_viewport(ratio=1)
+    page.fill("#search", "37.50")
+    expect(page.locator(".cell")).to_have_count(1)
+
+
+def test_texts_in_the_grid_end_after_a_whole_line(tabs, tmp_path):
+    data, truth = vectors(100)
+    page = tabs(write_page(tmp_path, replace(data, kind=Kind.TEXT, texts=["many words " * 80] * 300), truth))
+    page.click("#to-grid")
+    text, room = (page.locator(name).first.bounding_box()["height"] for name in (".cell .text", ".cell .content"))
+    assert text % 16 == 0 and room - 16 < text <= room

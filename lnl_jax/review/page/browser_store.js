@@ -1,200 +1,150 @@
-// Keeps the decisions of report.html in the browser's storage, as a log that is only ever added to, so that no tab
-// can overwrite another. The latest change of a row wins. Format 2 has three kinds of entries:
-//   lnl2:STAMP:audit                 {title, sample}, by which a later audit of the same data knows this one
-//   lnl2:STAMP:change:TIME:RANDOM    [[id, digest, given label, label or null]]
-//   lnl2:STAMP:download:TIME         1
+// Keeps the decisions of report.html: those that the audit was given, and on top of them this browser's changes.
 
-function browserStore() {
-  /** Entries that the storage refused. They last only as long as this tab. */
-  const inMemory = new Map();
-  /** For each id, when its decision was made or withdrawn. */
-  const changedAt = new Map();
-  /** For each id changed since the last download, its label in that download. */
-  const downloadedLabel = new Map();
-  /** Decisions about rows that are not on this page, which a download passes on. */
-  const strays = new Map();
-  let lastDownload = 0;
+import { agreed, clearAnswers, setAnswers } from "#page/answers.js";
+import { asDecision, DISPUTED, data, givenLabel, isClass, rowOfId } from "#page/audit.js";
+import {
+  hasUnstoredEntries,
+  isOwnEntry,
+  migrateFirstFormat,
+  ownLog,
+  writeChanges,
+  writeEntry,
+} from "#page/browser_log.js";
+import { count } from "#page/elements.js";
+import { markOf } from "#page/identity.js";
+import { shortNames } from "#page/names.js";
+import { draw } from "#page/redraw.js";
 
-  function storedEntries() {
-    try {
-      return Object.entries(localStorage);
-    } catch {
-      return []; // storage is switched off, which `write` reports
-    }
+/** @typedef {import("#page/audit.js").Decision} Decision */
+/** @typedef {import("#page/browser_log.js").Change} Change */
+
+/** What a decision shares with its copies in other files, as in decisions_file.py. */
+const identityOf = ({ label, time }) => `${time}:${isClass(label) ? label : ""}`;
+export const isKnownLabel = (label) => !isClass(label) || shortNames.has(label);
+
+const fromAudit = Map.groupBy(data.answers.map(asDecision), (decision) => decision.id);
+
+/** @type {Map<string, Change[]>} This browser's changes of each id, the latest last. */
+const changesOf = new Map();
+/** @type {Map<string, Change>} The latest change of each row that is not on this page. A download passes it on. */
+const strays = new Map();
+/** The ids that are not as they were in the last download. */
+const changedSinceDownload = new Set();
+let lastDownload = 0;
+
+/**
+ * The decisions on an id that stand after `changes`. One of the audit's that no change saw still stands.
+ * @returns {Decision[]}
+ */
+function standing(id, changes = changesOf.get(id) ?? []) {
+  const given = fromAudit.get(id) ?? [];
+  const withdrawn = new Set(given.filter((each) => each.isWithdrawn).map(identityOf));
+  const isReplaced = (each) =>
+    withdrawn.has(identityOf(each)) ||
+    changes.some((change) => change.saw?.includes(identityOf(each)) ?? each.time <= change.time);
+  const others = given.filter((each) => !isReplaced(each));
+  const latest = changes.at(-1);
+  const own = latest && latest.label !== null ? [{ ...latest, ...markOf(latest.row), source: "" }] : [];
+  return [...others.map((each) => ({ ...each, source: each.source || "decisions.csv" })), ...own];
+}
+
+const downloadedChanges = (id) => (changesOf.get(id) ?? []).filter((change) => change.time <= lastDownload);
+
+function update(id) {
+  const answers = standing(id);
+  setAnswers(id, answers);
+  if (agreed(answers) === agreed(standing(id, downloadedChanges(id)))) changedSinceDownload.delete(id);
+  else changedSinceDownload.add(id);
+}
+
+/** @param {Change} change */
+function apply(change) {
+  if (change.row === undefined || !isKnownLabel(change.label)) {
+    strays.set(`${change.digest}:${change.id}`, change);
+    return;
   }
+  const id = data.id[change.row];
+  const earlier = changesOf.get(id) ?? [];
+  changesOf.set(id, change.label === DISPUTED ? earlier.slice(0, -1) : [...earlier, change]);
+  update(id);
+}
 
-  function parsed([key, text]) {
-    const [prefix, stamp, kind, time] = key.split(":");
-    return prefix === "lnl2" ? [{ stamp, kind, time: Number(time), value: JSON.parse(text) }] : [];
-  }
+/**
+ * If the audit was given a download from this browser, the time of that download, and else 0. The file then speaks
+ * for all changes up to it, with whatever was edited or removed by hand.
+ */
+function givenToAuditUpTo({ changes, downloads }) {
+  const isInFile = (change) => fromAudit.get(data.id[change.row])?.some((each) => each.time === change.time);
+  const latest = changes.findLast(isInFile)?.time ?? 0;
+  return latest && (downloads.find((time) => time >= latest) ?? latest);
+}
 
-  const changesIn = ({ time, value }) =>
-    value.map(([id, digest, given, label]) => ({ id, digest, given, label, time }));
-  const strayKey = ({ id, digest }) => `${digest}:${id}`;
+function load() {
+  for (const each of [changesOf, strays, changedSinceDownload]) each.clear();
+  clearAnswers();
+  const log = ownLog();
+  lastDownload = log.downloads.at(-1) ?? 0;
+  for (const id of fromAudit.keys()) update(id);
+  const inFileUpTo = givenToAuditUpTo(log);
+  for (const change of log.changes) if (change.time > inFileUpTo) apply(change);
+}
 
-  /** Gives each change of another audit its `row` on this page, or none. */
-  function withRows(changes) {
-    const marks = [...new Map(changes.map((change) => [strayKey(change), change])).values()];
-    const rows = findRows(marks);
-    const rowOfKey = new Map(marks.map((mark, place) => [strayKey(mark), rows[place]]));
-    return changes.map((change) => ({ ...change, row: rowOfKey.get(strayKey(change)) }));
-  }
+function save(labels) {
+  // Later than all that it overrules, even if the clock has been set back.
+  const time = labels.reduce(
+    (latest, [id]) => Math.max(latest, (changesOf.get(id)?.at(-1)?.time ?? 0) + 1),
+    Math.max(Date.now(), lastDownload + 1),
+  );
+  const changes = labels.map(([id, label]) => {
+    const row = rowOfId.get(id);
+    const typical = label === givenLabel(row) ? [] : (data.typical[data.classes.indexOf(label)] ?? []);
+    const examples = typical.map((each) => data.digest[each]).join(" ");
+    return { ...markOf(row), row, label, time, examples, saw: standing(id).map(identityOf) };
+  });
+  writeChanges(`${time}:${Math.random().toString(36).slice(2, 8)}`, changes);
+  changes.forEach(apply);
+}
 
-  /** The changes and the times of the downloads that belong to this dataset, each the earliest first. */
-  function readLog() {
-    const stored = new Map([...storedEntries(), ...inMemory]);
-    let changes = [];
-    const downloads = [];
-    for (const [stamp, entries] of Map.groupBy([...stored].flatMap(parsed), (entry) => entry.stamp)) {
-      const { audit = [], change = [], download = [] } = Object.groupBy(entries, (entry) => entry.kind);
-      const made = change.flatMap(changesIn);
-      if (stamp === data.stamp) {
-        changes = changes.concat(made.map((each) => ({ ...each, row: rowOfId.get(each.id) })));
-      } else if (audit.length && isSameDataset(audit[0].value, new Set(made.map((each) => each.digest)))) {
-        changes = changes.concat(withRows(made));
-      } else {
-        continue;
-      }
-      downloads.push(...download.map((entry) => entry.time));
-    }
-    return {
-      changes: changes.sort((one, other) => one.time - other.time),
-      downloads: downloads.sort((one, other) => one - other),
-    };
-  }
+export const isDecision = (change) => ![null, DISPUTED].includes(change.label);
+const strayDecisions = () => [...strays.values()].filter(isDecision);
+const notDownloaded = () =>
+  changedSinceDownload.size + strayDecisions().filter((stray) => stray.time > lastDownload).length;
 
-  function apply(change) {
-    const isKnownLabel = !change.label || shortNames.has(change.label);
-    if (change.row === undefined || !isKnownLabel) {
-      strays.set(strayKey(change), change);
-      return;
-    }
-    const id = data.id[change.row];
-    if (change.time <= (changedAt.get(id) ?? 0)) return;
-    if (change.time > lastDownload && !downloadedLabel.has(id)) downloadedLabel.set(id, decisions.get(id) ?? null);
-    changedAt.set(id, change.time);
-    setDecision(id, change.label);
-  }
+/** The decisions on an id that stand, and as withdrawn those that no longer do but may lie in some file. */
+function linesOf(id) {
+  const lines = new Map();
+  const downloaded = downloadedChanges(id).filter(isDecision);
+  for (const each of [...(fromAudit.get(id) ?? []), ...downloaded])
+    lines.set(identityOf(each), { ...each, ...markOf(rowOfId.get(id)), isWithdrawn: true });
+  for (const each of standing(id)) lines.set(identityOf(each), each);
+  return [...lines.values()];
+}
 
-  /**
-   * Starts from the decisions that the audit was given. If their file is a download from this browser, returns the
-   * time of that download: the file then speaks for all changes up to it, with whatever was edited or removed by hand.
-   */
-  function startFromAudit({ changes, downloads }) {
-    const ownLabels = new Map(changes.map(({ row, time, label }) => [`${time}:${data.id[row]}`, label]));
-    let latestOwn = 0;
-    for (const [id, label, , , decidedAt, savedAt] of data.decided) {
-      const ownLabel = ownLabels.get(`${decidedAt}:${id}`);
-      const isEditedByHand = ownLabel !== undefined && ownLabel !== label;
-      if (ownLabel !== undefined) latestOwn = Math.max(latestOwn, decidedAt);
-      decisions.set(id, label);
-      changedAt.set(id, isEditedByHand ? Math.max(decidedAt, savedAt) : decidedAt);
-    }
-    for (const [id, label, given, digest, time] of data.unmatched) apply({ id, digest, given, label, time });
-    return latestOwn && (downloads.find((time) => time >= latestOwn) ?? latestOwn);
-  }
+/** All that a file of decisions must hold. From now on it counts as downloaded. */
+function takeForDownload() {
+  load();
+  const ids = [...new Set([...fromAudit.keys(), ...changesOf.keys()])].filter((id) => rowOfId.has(id));
+  const lines = [...ids.flatMap(linesOf), ...data.unmatched.map(asDecision), ...strayDecisions()];
+  const changes = [...changesOf.values(), [...strays.values()]].flat();
+  lastDownload = changes.reduce((latest, change) => Math.max(latest, change.time), Date.now());
+  changedSinceDownload.clear();
+  writeEntry(`download:${lastDownload}`, 1);
+  return lines;
+}
 
-  function load() {
-    for (const map of [decisions, changedAt, downloadedLabel, strays]) map.clear();
-    const log = readLog();
-    lastDownload = log.downloads.at(-1) ?? 0;
-    const inFileUpTo = startFromAudit(log);
-    for (const change of log.changes) if (change.time > inFileUpTo) apply(change);
-  }
-
-  function write(name, value) {
-    inMemory.set(`lnl2:${data.stamp}:${name}`, JSON.stringify(value));
-    try {
-      for (const [key, text] of inMemory) {
-        localStorage.setItem(key, text);
-        inMemory.delete(key);
-      }
-      clearNotice("storage");
-    } catch {
-      showNotice(
-        "storage",
-        "This browser's storage is full or switched off, so new decisions last only while this tab is open. Download them before you close or reload it.",
-      );
-    }
-  }
-
-  let isAuditWritten = false;
-  let sample;
-  setTimeout(() => (sample ??= datasetSample()), 100); // ahead of the first decision, which it would slow
-
-  function writeAuditOnce() {
-    if (!isAuditWritten) write("audit", { title: data.title, sample: (sample ??= datasetSample()) });
-    isAuditWritten = true;
-  }
-
-  /** Adds changes to the log under the entry `name`. */
-  function log(name, changes) {
-    writeAuditOnce();
-    const value = changes.map(([id, label]) => {
-      const { digest, given } = markOf(rowOfId.get(id));
-      return [id, digest, given, label];
-    });
-    write(name, value);
-  }
-
-  /** Format 1, of lnl_jax 0.3.0, was one entry of [id, label] pairs. They count as older than any other decision. */
-  function migrateFirstFormat() {
-    const [, text] = storedEntries().find(([key]) => key === data.firstStorageKey) ?? [];
-    if (text)
-      log(
-        "change:1:first",
-        JSON.parse(text).filter(([id]) => rowOfId.has(id)),
-      );
-  }
-
-  function save(changes) {
-    // Later than all that it overrules, even if another machine's clock was ahead.
-    const time = changes.reduce(
-      (latest, [id]) => Math.max(latest, (changedAt.get(id) ?? 0) + 1),
-      Math.max(Date.now(), lastDownload + 1),
-    );
-    log(`change:${time}:${Math.random().toString(36).slice(2, 8)}`, changes);
-    for (const [id, label] of changes) apply({ row: rowOfId.get(id), label, time });
-  }
-
-  function onOtherTab(event) {
-    if (event.key !== null && !event.key.startsWith("lnl2:")) return;
-    const [entry] = event.newValue ? parsed([event.key, event.newValue]) : [];
-    if (entry?.kind === "change" && entry.stamp === data.stamp) {
-      for (const change of changesIn(entry)) apply({ ...change, row: rowOfId.get(change.id) });
-    } else if (entry) {
-      load();
-    }
-    draw();
-  }
-
-  const unmatched = () => [...strays.values()].filter((stray) => stray.label !== null);
-  const changedSinceDownload = () =>
-    [...downloadedLabel].filter(([id, label]) => label !== (decisions.get(id) ?? null));
-  const notDownloaded = () =>
-    changedSinceDownload().length + unmatched().filter((stray) => "row" in stray && stray.time > lastDownload).length;
-
-  /** Every decision, as `{id, digest, given, label, time}`. From now on they count as downloaded. */
-  function takeForDownload() {
-    load();
-    const matched = [...decisions]
-      .filter(([id]) => rowOfId.has(id))
-      .map(([id, label]) => ({ ...markOf(rowOfId.get(id)), label, time: changedAt.get(id) }));
-    lastDownload = [...changedAt.values()].reduce((latest, time) => Math.max(latest, time), Date.now());
-    downloadedLabel.clear();
-    writeAuditOnce();
-    write(`download:${lastDownload}`, 1);
-    return [...matched, ...unmatched()];
-  }
-
+export function browserStore() {
   migrateFirstFormat();
   load();
-  addEventListener("storage", onOtherTab);
+  addEventListener("storage", (event) => {
+    if (event.key !== null && !isOwnEntry(event.key)) return;
+    load();
+    draw();
+  });
   return {
     save,
     takeForDownload,
-    unmatched,
+    unmatched: () => [...data.unmatched.map(asDecision).filter((each) => !each.isWithdrawn), ...strayDecisions()],
     status: () => `${count(notDownloaded())} not yet downloaded`,
-    isAtRisk: () => inMemory.size > 0 && notDownloaded() > 0,
+    isAtRisk: () => hasUnstoredEntries() && notDownloaded() > 0,
   };
 }

@@ -1,9 +1,12 @@
 // The dialog in which a person picks a class.
 
+import { byId, count, element, note } from "#page/elements.js";
+import { classesMatching } from "#page/names.js";
+
 const MOST_CHOICES = 300;
 
 /** Asks for the class of `rowCount` rows, and calls `onChoice` with it unless the dialog is cancelled. */
-function chooseClass(rowCount, onChoice) {
+export function chooseClass(rowCount, onChoice) {
   let names = [];
   let highlighted = -1;
 
@@ -14,7 +17,8 @@ function chooseClass(rowCount, onChoice) {
 
   function highlight(number) {
     highlighted = number;
-    [...byId("choices").children].forEach((option, place) => (option.ariaSelected = String(place === number)));
+    for (const [place, option] of [...byId("choices").children].entries())
+      option.ariaSelected = String(place === number);
     byId(`choice-${number}`)?.scrollIntoView({ block: "nearest" });
     byId("choice").setAttribute("aria-activedescendant", `choice-${number}`);
   }

@@ -1,22 +1,14 @@
 // Making, withdrawing and undoing decisions. A "change" is [id, label], with null for a decision withdrawn.
-// `store` keeps them: browser_store.js in report.html, and server_store.js under `lnl review`.
 
-/** The true label of each decided id. Only the store changes it, once the decision is safe. */
-const decisions = new Map();
-/** The latest change of each id that is still on its way to the store. */
-const saving = new Map();
+import { intendedLabel, saving } from "#page/answers.js";
+import { data, isReadable } from "#page/audit.js";
+import { clearNotice, showNotice } from "#page/elements.js";
+import { goTo, place, undoSteps } from "#page/place.js";
+import { draw } from "#page/redraw.js";
+import { store } from "#page/store.js";
+
 /** The place to go back to after a failed save, once every decision that is on its way has an answer. */
 let rollback = null;
-
-const decisionOf = (row) => decisions.get(data.id[row]);
-const isDecided = (row) => decisions.has(data.id[row]);
-const intendedLabel = (id) => (saving.has(id) ? saving.get(id)[1] : (decisions.get(id) ?? null));
-const isOpen = (row) => intendedLabel(data.id[row]) === null;
-
-function setDecision(id, label) {
-  if (label === null) decisions.delete(id);
-  else decisions.set(id, label);
-}
 
 /** Hands changes to the store. If it fails, they are not made, and the page goes back to `placeBefore` to say so. */
 async function save(changes, placeBefore) {
@@ -44,7 +36,7 @@ async function save(changes, placeBefore) {
 }
 
 /** Decides each of `rows` as `labelOf(row)`: a label, null to withdraw, or undefined to leave the row alone. */
-async function decide(rows, labelOf) {
+export async function decide(rows, labelOf) {
   const steps = rows.filter(isReadable).map((row) => [data.id[row], intendedLabel(data.id[row]), labelOf(row)]);
   const changes = steps.filter(([, before, after]) => after !== undefined && after !== before);
   if (!changes.length) return;
@@ -59,7 +51,7 @@ async function decide(rows, labelOf) {
 }
 
 /** Takes back the last step and returns to its rows. A row that another tab has decided since stays as it is. */
-async function undo() {
+export async function undo() {
   const step = undoSteps.pop();
   if (!step) return;
   const untouched = step.changes.filter(([id, , after]) => intendedLabel(id) === after);

@@ -1,18 +1,19 @@
 // Building the page's elements. Users' names and texts only ever become text nodes.
 
-const byId = (id) => document.getElementById(id);
-const count = (number) => number.toLocaleString("en");
-const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
-const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
-const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+/** @type {(id: string) => any} Each caller knows what kind of element it asks for. */
+export const byId = (id) => document.getElementById(id);
+export const count = (number) => number.toLocaleString("en");
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
+export const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 
-function percent(share) {
+export function percent(share) {
   const isNearAnEnd = (share > 0 && share < 0.095) || (share > 0.99 && share < 1);
   return `${(100 * share).toFixed(isNearAnEnd ? 1 : 0)}%`;
 }
 
 /** An element from a name such as "p.note". Children that are null, undefined or false are left out. */
-function element(name, properties = {}, ...children) {
+export function element(name, properties = {}, ...children) {
   const [tag, ...classes] = name.split(".");
   const node = Object.assign(document.createElement(tag), properties);
   node.classList.add(...classes.filter(Boolean));
@@ -20,11 +21,11 @@ function element(name, properties = {}, ...children) {
   return node;
 }
 
-const paragraph = (...children) => element("p", {}, ...children);
-const note = (...children) => element("p.note", {}, ...children);
+export const paragraph = (...children) => element("p", {}, ...children);
+export const note = (...children) => element("p.note", {}, ...children);
 
 /** A button. With an `id`, it keeps the focus when the view is drawn again. */
-function button(content, action, properties = {}) {
+export function button(content, action, properties = {}) {
   const onclick = (event) => {
     event.stopPropagation();
     action();
@@ -33,7 +34,7 @@ function button(content, action, properties = {}) {
 }
 
 /** A button for what must not happen twice by a double click, since the second would meet other rows. */
-function singleClickButton(content, action, properties = {}) {
+export function singleClickButton(content, action, properties = {}) {
   const node = button(content, action, properties);
   const onclick = node.onclick;
   node.onclick = (event) => (event.detail > 1 ? event.stopPropagation() : onclick(event));
@@ -41,7 +42,7 @@ function singleClickButton(content, action, properties = {}) {
 }
 
 /** "‹ 1–25 of 1,000 ›". `turn` gets -1 or 1. */
-function pager(text, hasPrevious, hasNext, turn) {
+export function pager(text, hasPrevious, hasNext, turn) {
   return element(
     "span.pager",
     {},
@@ -52,7 +53,7 @@ function pager(text, hasPrevious, hasNext, turn) {
 }
 
 /** Whether most of an element can be seen, or it fills most of the view. */
-function isInView(node) {
+export function isInView(node) {
   const box = node.getBoundingClientRect();
   const frame = byId("view").getBoundingClientRect();
   const visible = Math.min(box.bottom, frame.bottom) - Math.max(box.top, frame.top);
@@ -60,7 +61,7 @@ function isInView(node) {
 }
 
 /** Sizes a canvas that is on the page to its box, and returns its context, which then draws in CSS pixels. */
-function penFor(canvas) {
+export function penFor(canvas) {
   canvas.width = canvas.clientWidth * devicePixelRatio;
   canvas.height = canvas.clientHeight * devicePixelRatio;
   const pen = canvas.getContext("2d");
@@ -69,10 +70,10 @@ function penFor(canvas) {
 }
 
 /** Shows a message above the view until `clearNotice(topic)`. */
-function showNotice(topic, ...children) {
+export function showNotice(topic, ...children) {
   clearNotice(topic);
   byId("notices").append(element("p.notice", { id: `notice-${topic}` }, ...children));
 }
 
-const hasNotice = (topic) => byId(`notice-${topic}`) !== null;
-const clearNotice = (topic) => byId(`notice-${topic}`)?.remove();
+export const hasNotice = (topic) => byId(`notice-${topic}`) !== null;
+export const clearNotice = (topic) => byId(`notice-${topic}`)?.remove();

@@ -1,12 +1,24 @@
 // The filters above the list, the grid and the map, and the rows that pass them.
 
-const ANY = "";
-const ANY_OF_NO_CLASS = "none"; // the choice "no class" under Suggested, and "no label" under Labelled
+import { decisionOf, isDecided, isDisputed, isOpen } from "#page/answers.js";
+import { CANNOT_TELL, data, doubtedIds, flawOf, MEANINGS, rowOfId, verdictOf } from "#page/audit.js";
+import { button, byId, count, element } from "#page/elements.js";
+import { folded } from "#page/names.js";
+import { goTo, NO_FILTERS, place } from "#page/place.js";
 
-/** The chips: each has a test for its rows, and says what they are. */
-const GROUPS = {
+const ANY = "";
+export const ANY_OF_NO_CLASS = "none"; // the choice "no class" under Suggested, and "no label" under Labelled
+
+const changedByAudit = new Set(data.auditChanges.rows);
+export const isChangedByAudit = (row) => changedByAudit.has(row) && !isDecided(row) && !isDisputed(row);
+
+/**
+ * The chips: each has a test for its rows, and says what they are.
+ * @type {Record<string, {has: (row: number) => boolean, meaning: string, isAbsent?: boolean}>}
+ */
+export const GROUPS = {
   flagged: {
-    has: (row) => isReadable(row) && verdictOf(row) !== "keep",
+    has: (row) => ["relabel", "unknown", "unsure"].includes(verdictOf(row)),
     meaning: "the verdicts relabel, unknown and unsure, most suspect first",
   },
   ...Object.fromEntries(
@@ -15,10 +27,11 @@ const GROUPS = {
       { has: (row) => verdictOf(row) === verdict, meaning },
     ]),
   ),
-  disputed: {
-    has: (row) => answersOfId.has(data.id[row]),
-    meaning: "files of decisions disagree on these",
-    isAbsent: !answersOfId.size,
+  changes: { has: isChangedByAudit, meaning: "undecided rows that lnl apply would change by the audit's word" },
+  disputed: { has: isDisputed, meaning: "people disagree on these; your decision settles each" },
+  passed: {
+    has: (row) => decisionOf(row) === CANNOT_TELL,
+    meaning: "rows that were unticked, or that nobody could tell; they keep their label",
   },
   doubted: {
     has: (row) => doubtedIds.has(data.id[row]),
@@ -30,15 +43,21 @@ const GROUPS = {
   all: { has: () => true, meaning: "every row, most suspect first" },
 };
 const ALWAYS_SHOWN = ["flagged", "decided", "all"];
+/** The chips whose rows have decisions, and are shown all the same. */
+export const OF_DECIDED_ROWS = ["decided", "doubted", "passed", "left_out"];
+/** The chips whose counts change with each decision. */
+const LIVE = ["decided", "disputed", "passed", "changes"];
 
 /** The rows that pass, in the audit's order. A row stays here after it is decided, until the filters change. */
-let matchingRows = [];
+export let matchingRows = [];
 /** The rows that pass all filters but the chip and the map's region. */
-let candidateRows = [];
+export let candidateRows = [];
 
 const searchable = [];
 function searchableText(row) {
-  return (searchable[row] ??= folded(data.shows === "texts" ? `${data.id[row]} ${data.texts[row]}` : data.id[row]));
+  const parts = () => [data.id[row], data.texts?.[row], ...(data.cells ?? []).map((column) => column[row])];
+  searchable[row] ??= folded(parts().join("\n"));
+  return searchable[row];
 }
 
 /** Folds the rows' texts a few at a time after loading, so that the first search is as quick as the others. */
@@ -49,17 +68,17 @@ function prepareSearch(from = 0) {
 }
 
 const givenChoice = (row) => (data.given[row] < 0 ? ANY_OF_NO_CLASS : data.given[row]);
-const suggestedChoice = (row) => (verdictOf(row) === "unknown" ? ANY_OF_NO_CLASS : data.suggested[row]);
+export const suggestedChoice = (row) => (verdictOf(row) === "unknown" ? ANY_OF_NO_CLASS : data.suggested[row]);
 
-function isInRegion(row) {
+export function isInRegion(row) {
   if (!place.region) return true;
   const { left, right, top, bottom } = place.region;
   return data.x[row] >= left && data.x[row] <= right && data.y[row] >= top && data.y[row] <= bottom;
 }
 
-const hidesDecided = () => place.undecided && place.view === "list" && !["decided", "doubted"].includes(place.group);
+const hidesDecided = () => place.undecided && place.view === "list" && !OF_DECIDED_ROWS.includes(place.group);
 
-function refilter() {
+export function refilter() {
   const wanted = folded(place.search).trim();
   const passes = (row) =>
     (place.given === ANY || givenChoice(row) === place.given) &&
@@ -83,27 +102,27 @@ function countChips() {
   const rows = candidateRows.filter(isInRegion);
   const open = place.undecided && place.view === "list" ? rows.filter(isOpen) : rows;
   for (const [name, { has, isAbsent }] of Object.entries(GROUPS)) {
-    const among = ["decided", "doubted"].includes(name) ? rows : open;
-    chipCounts[name] = isAbsent ? 0 : among.reduce((total, row) => total + has(row), 0);
+    const among = OF_DECIDED_ROWS.includes(name) ? rows : open;
+    chipCounts[name] = isAbsent ? 0 : among.reduce((total, row) => total + Number(has(row)), 0);
   }
 }
 
 /** Changes some filters, and starts at their first row. */
-function setFilters(changes) {
+export function setFilters(changes) {
   byId("view").scrollTop = 0;
   goTo({ row: null, gridRow: null, unticked: [], ...changes });
 }
 
 /** Opens a view on just these filters. */
-const showRows = (view, filters) => setFilters({ view, ...NO_FILTERS, undecided: false, ...filters });
+export const showRows = (view, filters) => setFilters({ view, ...NO_FILTERS, undecided: false, ...filters });
 
 function chip(name) {
   const properties = { id: `chip-${name}`, ariaPressed: String(name === place.group), title: GROUPS[name].meaning };
-  return button(`${name} ${count(chipCounts[name])}`, () => setFilters({ group: name }), properties);
+  return button(`${name.replace("_", " ")} ${count(chipCounts[name])}`, () => setFilters({ group: name }), properties);
 }
 
-function drawFilters() {
-  chipCounts.decided = candidateRows.reduce((total, row) => total + (isDecided(row) && isInRegion(row)), 0);
+export function drawFilters() {
+  for (const name of LIVE) chipCounts[name] = candidateRows.filter(GROUPS[name].has).filter(isInRegion).length;
   const names = Object.keys(GROUPS).filter(
     (name) => chipCounts[name] || name === place.group || ALWAYS_SHOWN.includes(name),
   );
@@ -112,7 +131,7 @@ function drawFilters() {
     byId("chips").append(
       button("map region ✕", () => setFilters({ region: null }), { ariaPressed: "true", title: "Drop this filter" }),
     );
-  byId("chips").append(element("span.note", {}, `${place.group}: ${GROUPS[place.group].meaning}`));
+  byId("chips").append(element("span.note", {}, `${place.group.replace("_", " ")}: ${GROUPS[place.group].meaning}`));
   for (const name of ["given", "suggested", "split", "search"]) {
     if (byId(name).value !== String(place[name])) byId(name).value = place[name];
   }
@@ -131,7 +150,7 @@ function onSearch() {
   setFilters(search && !place.search ? { search, group: "all", undecided: false } : { search });
 }
 
-function setUpFilters() {
+export function setUpFilters() {
   const classes = data.classes.map((name, number) => [name, number]);
   fillSelect("given", data.given.includes(-1) ? [...classes, ["(no label)", ANY_OF_NO_CLASS]] : classes);
   fillSelect("suggested", [...classes, ["(no class)", ANY_OF_NO_CLASS]]);
@@ -140,7 +159,7 @@ function setUpFilters() {
     [...new Set(data.split ?? [])].filter(Boolean).map((name) => [name, name]),
   );
   byId("split-field").hidden = !data.split;
-  byId("search").placeholder = data.shows === "texts" ? "Search id or text" : "Search ids";
+  byId("search").placeholder = data.texts || data.cells ? "Search ids and content" : "Search ids";
   byId("search").oninput = onSearch;
   byId("undecided").onchange = () => goTo({ undecided: byId("undecided").checked });
   byId("clear").onclick = () => showRows(place.view, {});

@@ -1,5 +1,10 @@
 // The keyboard. A key never decides while a filter or a dialog has the focus, nor about a row that is off screen.
 
+import { ACTIONS, keysFor } from "#page/actions.js";
+import { undo } from "#page/decisions.js";
+import { byId, element, isInView } from "#page/elements.js";
+import { goTo, place } from "#page/place.js";
+
 /** The key as the views name it. On a keyboard without Latin letters, a letter key goes by its place. */
 function keyName(event) {
   if (event.key.length > 1) return event.key;
@@ -7,8 +12,8 @@ function keyName(event) {
   return (isLatin || !event.code.startsWith("Key") ? event.key : event.code.slice(3)).toLowerCase();
 }
 
-function commonKeys() {
-  const names = Object.keys(VIEWS);
+function commonKeys(views) {
+  const names = Object.keys(views);
   const numbers = names.map((_, place) => String(place + 1));
   return {
     ...keysFor(numbers, (key) => goTo({ view: names[Number(key) - 1] })),
@@ -23,7 +28,7 @@ function onKeyInFilter(event) {
   byId("view").focus();
 }
 
-function onKey(event) {
+export function onKey(event, views) {
   if (
     event.ctrlKey ||
     event.metaKey ||
@@ -39,7 +44,7 @@ function onKey(event) {
   if (event.repeat && (decides || ["Enter", " ", "z"].includes(key))) return event.preventDefault();
   if (["Enter", " "].includes(key) && event.target.matches("button, input")) return;
 
-  const handlers = { ...commonKeys(), ...VIEWS[place.view].keys };
+  const handlers = { ...commonKeys(views), ...views[place.view].keys };
   if (!Object.hasOwn(handlers, key)) return;
   event.preventDefault();
   const current = document.querySelector("#view .current");
@@ -47,9 +52,9 @@ function onKey(event) {
   else handlers[key]();
 }
 
-function drawKeyHints() {
-  const view = VIEWS[place.view];
-  const hints = [...view.hints, view.hasFilters && ["/", "search"], [`1–${Object.keys(VIEWS).length}`, "views"]].filter(
+export function drawKeyHints(views) {
+  const view = views[place.view];
+  const hints = [...view.hints, view.hasFilters && ["/", "search"], [`1–${Object.keys(views).length}`, "views"]].filter(
     Boolean,
   );
   const typing = element(
@@ -64,7 +69,7 @@ function drawKeyHints() {
 }
 
 /** After a click with the mouse, Space and Enter must not press the same button again. */
-function releaseFocus(event) {
+export function releaseFocus(event) {
   if (event.detail > 0 && event.target.closest("button, #undecided") && !event.target.closest("dialog"))
     byId("view").focus({ preventScroll: true });
 }

@@ -1,15 +1,18 @@
 // Class names: finding them by what a person types, and shortening them so that they stay distinct.
 
+import { CANNOT_TELL, data, isClass, LEFT_OUT, NO_CLASS } from "#page/audit.js";
+import { clamp, element } from "#page/elements.js";
+
 const SHORT_NAME_LENGTH = 20;
 
 /** Text without its case, accents, underscores and hyphens. */
-function folded(text) {
+export function folded(text) {
   const plain = /^[ -~]*$/.test(text) ? text : text.normalize("NFKD").replace(/\p{M}/gu, "");
   return plain.toLowerCase().replace(/[_-]/g, " ");
 }
 
 /** The classes that hold every typed word, the closest matches first. */
-function classesMatching(typed) {
+export function classesMatching(typed) {
   const wanted = folded(typed).trim();
   const words = wanted.split(/\s+/);
   const closeness = (name) =>
@@ -47,18 +50,25 @@ function distinctShortNames() {
     for (const name of names) short.set(name, abridged(name, from));
   }
   for (const names of lookalikes()) {
-    names.forEach((name, number) => short.set(name, `${short.get(name)} #${number + 1}`));
+    for (const [number, name] of names.entries()) short.set(name, `${short.get(name)} #${number + 1}`);
   }
   return short;
 }
 
-const shortNames = distinctShortNames();
+export const shortNames = distinctShortNames();
 
-/** A label in words. It may also be NO_CLASS, or undefined for none. */
-const fullName = (label) => (label === undefined ? "nothing" : label || "no class");
-const shortName = (label) => shortNames.get(label) ?? fullName(label);
+const WORDS = new Map([
+  [undefined, "nothing"],
+  [NO_CLASS, "no class"],
+  [LEFT_OUT, "left out"],
+  [CANNOT_TELL, "cannot tell"],
+]);
+
+/** A label in words. It may also be one that names no class. */
+export const fullName = (label) => WORDS.get(label) ?? label;
+export const shortName = (label) => shortNames.get(label) ?? fullName(label);
 
 /** A label as an element, which keeps a right-to-left name from reordering the words around it. */
-function labelElement(label, wording = fullName) {
-  return element(label ? "bdi.name" : "i.name", { title: fullName(label) }, wording(label));
+export function labelElement(label, wording = fullName) {
+  return element(isClass(label) ? "bdi.name" : "i.name", { title: fullName(label) }, wording(label));
 }

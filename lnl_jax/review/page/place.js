@@ -1,14 +1,19 @@
 // Where the reviewer is: the view, its filters and the current row. The tab remembers it across a reload.
 
+import { data, rankOf } from "#page/audit.js";
+import { byId } from "#page/elements.js";
+import { draw } from "#page/redraw.js";
+
 const PLACE_KEY = `lnl-place:${location.pathname}`;
 const UNDO_STEPS_KEPT = 50;
-const NO_FILTERS = { group: "flagged", given: "", suggested: "", split: "", search: "", region: null };
+export const NO_FILTERS = { group: "flagged", given: "", suggested: "", split: "", search: "", region: null };
 
 /**
  * `view` is null until a first one is chosen. `row` is the list's current row, and `gridRow` the grid's first.
- * `unticked` holds the grid's exceptions. `question` and `copies` are places in the spot check and in the copies.
+ * `unticked` holds the grid's decided exceptions. `question` and `copies` are places in the spot check and in the copies.
+ * `isPastEnd` says that the last row has been decided, so that one key too many decides nothing.
  */
-const place = {
+export const place = {
   view: null,
   ...NO_FILTERS,
   undecided: false,
@@ -18,12 +23,14 @@ const place = {
   largeCells: false,
   question: null,
   copies: 0,
+  copiesKind: "all",
+  isPastEnd: false,
 };
 
 /** The steps that can be undone, the latest last: `{changes: [[id, before, after]], place}`. */
-const undoSteps = [];
+export const undoSteps = [];
 
-function savePlace() {
+export function savePlace() {
   try {
     sessionStorage.setItem(
       PLACE_KEY,
@@ -35,7 +42,7 @@ function savePlace() {
 }
 
 /** Returns false if this tab has not shown this audit before. */
-function restorePlace() {
+export function restorePlace() {
   let saved = null;
   try {
     saved = JSON.parse(sessionStorage.getItem(PLACE_KEY));
@@ -48,17 +55,24 @@ function restorePlace() {
   return true;
 }
 
-/** Changes the place, and draws it. */
-function goTo(changes) {
+/** Changes the place, and draws it. A change of view is a step in the tab's history, so that Back returns. */
+export function goTo(changes, { isStep = true } = {}) {
   const changesView = "view" in changes && changes.view !== place.view;
-  Object.assign(place, changes);
-  refilter();
+  if (changesView && isStep) history.replaceState({ stamp: data.stamp, place }, "");
+  Object.assign(place, { isPastEnd: false }, changes);
+  if (changesView && isStep) history.pushState({ stamp: data.stamp, place }, "");
   if (changesView) byId("view").scrollTop = 0;
-  draw({ reveal: true });
+  draw({ reveal: true, refilters: true });
+}
+
+/** @param {PopStateEvent} event */
+export function onBackOrForward({ state }) {
+  for (const dialog of [byId("chooser"), byId("viewer")]) dialog.close();
+  if (state?.stamp === data.stamp) goTo(state.place, { isStep: false });
 }
 
 /** Where `row` is in `rows`, or if it has dropped out of them, where the next one in the audit's order is. */
-function placeAmong(rows, row) {
+export function placeAmong(rows, row) {
   if (row === null) return 0;
   const exact = rows.indexOf(row);
   const next = exact >= 0 ? exact : rows.findIndex((other) => rankOf[other] > rankOf[row]);

@@ -1,6 +1,13 @@
 // How a row looks: its picture, text or cells, and what is known of it.
 
+import { decisionOf, isAnswered, isDecided, isDisputed, isLeftOut, saving } from "#page/answers.js";
+import { data, flawOf, givenLabel, isReadable, MEANINGS, reasonOfId, server, verdictOf } from "#page/audit.js";
+import { byId, element, paragraph, percent } from "#page/elements.js";
+import { labelElement, shortName } from "#page/names.js";
+
 const MOST_ENLARGED = 10;
+const LONG_CELL = 60; // characters, past which a cell gets a line of its own
+const MOST_COLUMNS = 300;
 const thumbnails = byId("thumbnails").textContent.split(",");
 
 /** The row's picture as report.html holds it, or else its file, or "" if there is neither. */
@@ -22,13 +29,13 @@ function picture(row) {
   return image;
 }
 
-function cellText(column, row) {
-  const cell = data.cells[column][row];
-  return typeof cell === "number" && !Number.isInteger(cell) ? String(Number(cell.toPrecision(6))) : String(cell);
-}
+export const cellText = (column, row) => String(data.cells[column][row]);
+
+/** The columns that are shown beside other rows. A row that is enlarged shows all. */
+export const firstColumns = data.columns?.slice(0, MOST_COLUMNS) ?? [];
 
 /** A row's content in as little room as it is given. */
-function preview(row) {
+export function preview(row) {
   if (data.shows === "pictures") return picture(row);
   if (data.shows === "texts") return element("span.text", { dir: "auto" }, data.texts[row]);
   if (data.shows === "ids") return element("span.text", { dir: "auto" }, data.id[row]);
@@ -36,14 +43,14 @@ function preview(row) {
 }
 
 /** The parts of a row that stand beside its main one. */
-function otherParts(row) {
+export function otherParts(row) {
   const caption = data.shows === "pictures" && data.texts && element("span.text", { dir: "auto" }, data.texts[row]);
   const cells = data.shows !== "cells" && data.cells && cellsInLine(row);
   return [caption, cells].filter(Boolean).map((part) => element("p.other-part", {}, part));
 }
 
 function cellsInLine(row) {
-  const cells = data.columns.flatMap((name, column) => [
+  const cells = firstColumns.flatMap((name, column) => [
     element("bdi.note", {}, name),
     " ",
     element("bdi", {}, cellText(column, row) || "–"),
@@ -52,22 +59,22 @@ function cellsInLine(row) {
   return element("span.text", {}, ...cells);
 }
 
-/** A preview that enlarges when clicked. Of many on one screen, only those of the current row take the Tab key. */
-function enlargeable(row, isCurrent = true) {
-  return button(preview(row), () => enlarge(row), {
-    className: "preview",
-    title: `${data.id[row]} (click to enlarge)`,
-    tabIndex: isCurrent ? 0 : -1,
-  });
+function allCells(row) {
+  const cell = (name, column) => {
+    const text = cellText(column, row);
+    const parts = [element("dt.note", {}, name), element("dd", { dir: "auto" }, text || "–")];
+    return element(text.length > LONG_CELL ? "div.long" : "div", {}, ...parts);
+  };
+  return element("dl.cells", {}, ...data.columns.map(cell));
 }
 
-/** All of a row's content, at the size of its box. */
-function wholeContent(row) {
-  if (data.shows === "pictures") return fullPicture(row);
-  if (data.shows !== "cells") return preview(row);
-  const cell = (name, column) =>
-    element("div", {}, element("dt.note", {}, name), element("dd", { dir: "auto" }, cellText(column, row) || "–"));
-  return element("dl.cells", {}, ...data.columns.map(cell));
+/** Every part of a row, uncut. */
+export function wholeContent(row) {
+  if (data.shows === "ids") return [preview(row)];
+  const text = data.texts && element("span.text", { dir: "auto" }, data.texts[row]);
+  const others = [text, data.cells && allCells(row)].filter(Boolean);
+  if (data.shows !== "pictures") return others;
+  return [fullPicture(row), others.length > 0 && element("div.beside", {}, ...others)];
 }
 
 /** The thumbnail at once, and the picture at full size as soon as it has loaded, if its file is at hand. */
@@ -75,46 +82,54 @@ function fullPicture(row) {
   const image = picture(row);
   const address = server ? `picture/${data.stamp}/${row}` : data.links[row];
   // Enlarged further, a tiny picture only gets harder to make out.
-  image.onload = () => (image.style.maxHeight = `${MOST_ENLARGED * image.naturalHeight}px`);
-  if (address && isReadable(row)) element("img", { onload: () => (image.src = address), src: address });
+  image.onload = () => {
+    image.style.maxHeight = `${MOST_ENLARGED * image.naturalHeight}px`;
+  };
+  if (address && isReadable(row)) element("img", { onload: () => image.setAttribute("src", address), src: address });
   return image;
 }
 
 /** A row's cells above those of other rows, with the differences marked. */
-function comparisonTable(row, others) {
+export function comparisonTable(row, others) {
   const line = (heading, each) => {
     const cell = (_, column) => {
       const differs = data.cells[column][each] !== data.cells[column][row];
-      return element(differs ? "td.differs" : "td", { dir: "auto" }, cellText(column, each));
+      return element(
+        differs ? "td.differs" : "td",
+        { dir: "auto", title: cellText(column, each) },
+        cellText(column, each),
+      );
     };
-    return element("tr", { title: data.id[each] }, element("th", {}, heading), ...data.columns.map(cell));
+    return element("tr", { title: data.id[each] }, element("th", {}, heading), ...firstColumns.map(cell));
   };
-  const header = element("tr.note", {}, element("th"), ...data.columns.map((name) => element("th", {}, name)));
+  const header = element("tr.note", {}, element("th"), ...firstColumns.map((name) => element("th", {}, name)));
   const lines = others.map((other) => line(labelElement(givenLabel(other), shortName), other));
   return element("div.comparison", {}, element("table", {}, header, line("this row", row), ...lines));
 }
 
-/** A row's id, after any parts of the row that its preview does not show. */
-function idLine(row) {
+/** A row's id, after any `parts` of the row that its preview does not show. */
+export function idLine(row, parts = otherParts(row)) {
   const facts = [data.split?.[row], flawOf.get(row)].filter(Boolean).map((fact) => element("span.tag", {}, fact));
   const line = element("p.note", {}, "id ", element("bdi.id", {}, data.id[row]), ...facts);
-  const parts = otherParts(row);
   return parts.length ? element("div", {}, ...parts, line) : line;
 }
 
-function verdictLine(row) {
+export function verdictLine(row) {
   const verdict = verdictOf(row);
   const word = element(`b.${verdict}`, { title: MEANINGS[verdict] }, verdict);
   if (verdict === "unreadable") return paragraph(word, ` ${reasonOfId.get(data.id[row]) ?? ""}`);
+  if (verdict === "left_out") return paragraph(element("b.note", {}, "left out of the audit"));
   const chance =
     givenLabel(row) === undefined ? "it has no label" : `${percent(data.pWrong[row] / 1000)} chance of a wrong label`;
   return paragraph(word, " ", element("span.note", {}, chance));
 }
 
 /** What has been decided about a row. It always takes a line, so that deciding moves nothing on the screen. */
-function decisionLine(row) {
+export function decisionLine(row) {
   if (saving.has(data.id[row])) return element("p.decision.note", {}, "saving…");
-  if (!isDecided(row)) return element("p.decision");
+  if (!isDecided(row)) return element("p.decision.relabel", {}, isDisputed(row) && "disputed");
+  if (!isAnswered(row))
+    return element("p.decision.note", {}, isLeftOut(row) ? "✓ left out" : "passed; its label stays");
   const label = decisionOf(row);
   return element(
     "p.decision.keep",
@@ -122,10 +137,4 @@ function decisionLine(row) {
     label === givenLabel(row) ? "✓ kept as " : "✓ decided: ",
     labelElement(label, shortName),
   );
-}
-
-/** A few trusted pictures that are typical of a class. */
-function typicalPictures(classNumber, except, isCurrent = true) {
-  const rows = (data.typical[classNumber] ?? []).filter((row) => row !== except);
-  return element("div.examples", {}, ...rows.map((row) => enlargeable(row, isCurrent)));
 }

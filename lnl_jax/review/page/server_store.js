@@ -1,12 +1,18 @@
 // Keeps decisions in the audit's decisions.csv, through the server of `lnl review`.
 
+import { clearAnswers, saving, setAnswers } from "#page/answers.js";
+import { data, server } from "#page/audit.js";
+import { button, byId, clearNotice, count, hasNotice, showNotice } from "#page/elements.js";
+import { draw } from "#page/redraw.js";
+
 const POLL_MILLISECONDS = 1000;
 const PATIENCE_MILLISECONDS = 20000;
 
-function serverStore() {
+export function serverStore() {
   /** Requests go one at a time, so that decisions arrive in the order in which they were made. */
-  let queue = Promise.resolve();
+  let queue = /** @type {Promise<unknown>} */ (Promise.resolve());
 
+  /** @type {<Result>(task: () => Promise<Result>) => Promise<Result>} */
   function inTurn(task) {
     const result = queue.then(task);
     queue = result.catch(() => {});
@@ -39,16 +45,21 @@ function serverStore() {
       return false;
     }
     Object.assign(server, state);
-    if (!state.labels) return false;
-    decisions.clear();
-    for (const [id, label] of state.labels) decisions.set(id, label);
+    if (!state.answers) return false;
+    clearAnswers();
+    for (const [id, answers] of Map.groupBy(state.answers, ([id]) => id))
+      setAnswers(
+        id,
+        answers.map(([, label, source]) => ({ label, source: source || "decisions.csv" })),
+      );
     return true;
   }
 
   function save(changes) {
     return inTurn(async () => {
       const state = await request("decisions", { stamp: data.stamp, revision: server.revision, labels: changes });
-      if (!accept(state)) for (const [id, label] of changes) setDecision(id, label);
+      if (accept(state)) return;
+      for (const [id, label] of changes) setAnswers(id, label === null ? [] : [{ label, source: "" }]);
     });
   }
 

@@ -13,6 +13,7 @@ from lnl_jax.encoders import Encoded
 from lnl_jax.posterior import NO_CLASS, UNVERIFIED, calibration, counting, verdicts
 from lnl_jax.posterior.crossfit import HeldOut
 from lnl_jax.posterior.infer import conclude, look
+from lnl_jax.review.decisions import Review
 from lnl_jax.runtime import files
 from lnl_jax.sweeps.audits.draws import NOT_KNOWN
 from lnl_jax.workflows import prepare
@@ -63,9 +64,9 @@ def _looked(case: Case, truth: np.ndarray, cache: Path) -> Looked:
 def audit_twice(data: Dataset, truth: np.ndarray, cache: Path) -> tuple[Looked, Looked]:
     """Audit `data`, answer its spot check truly, and audit again. The heads' work is kept in the folder `cache`."""
     encoded = encode(data)
-    first = gather(data, encoded, {}, None)
+    first = gather(data, encoded, Review(), None)
     answers = {data.ids[row]: truth[row] for row in first.spot_check if truth[row] != NOT_KNOWN}
-    second = gather(data, encoded, answers, None)
+    second = gather(data, encoded, Review.of(answers), None)
     return _looked(first, truth, cache / "first.npz"), _looked(second, truth, cache / "second.npz")
 
 

@@ -14,6 +14,7 @@ from lnl_jax.encoders.frozen import unit_length
 from lnl_jax.errors import InputError
 from lnl_jax.posterior import Part, crossfit
 from lnl_jax.posterior.folds import find_units
+from lnl_jax.review.decisions import Review
 from lnl_jax.sweeps.audits.audits import UNSCORED, Figures, encode, f1, true_classes
 from lnl_jax.sweeps.audits.draws import NOT_KNOWN
 from lnl_jax.workflows import choosing, fitting, grading, plain, prepare
@@ -28,7 +29,7 @@ def _plain_vectors(vectors: np.ndarray, parts: tuple[Part, ...]) -> np.ndarray:
 
 def best_head(data: Dataset, truth: np.ndarray) -> Figures:
     """The average precision of the best head alone, which ranks rows by its chance of their label."""
-    case = gather(data, encode(data), {}, None)
+    case = gather(data, encode(data), Review(), None)
     true, labels = true_classes(case, truth), case.evidence.labels
     is_scored = true != UNSCORED
     if not (labels != true)[is_scored].any():
@@ -56,7 +57,7 @@ def _cleanlab_flags(vectors: np.ndarray, labels: np.ndarray, *, is_table: bool) 
 
 def cleanlab(data: Dataset, truth: np.ndarray) -> Figures:
     """How well cleanlab's flags match the wrong labels."""
-    case = gather(data, encode(data), {}, None)
+    case = gather(data, encode(data), Review(), None)
     evidence, true = case.evidence, true_classes(case, truth)
     vectors = _plain_vectors(evidence.embeddings[: len(true)], evidence.parts)
     is_flagged = _cleanlab_flags(vectors, evidence.labels, is_table=plain.has_columns(evidence.parts))[true != UNSCORED]
@@ -82,7 +83,7 @@ def models(data: Dataset, truth: np.ndarray) -> Figures:
         training, test, true_labels = data.take(taught), data.take(tested), truth[tested]
     options: dict[str, Any] = {"method": "auto", "finetune": False, "epochs": None, "settings": None, "backbone": None}
     plan = fitting.plan_training(training, **options, image_size=prepare.DEFAULT_IMAGE_SIZE, seed=0)
-    lesson = fitting.prepare_lesson(plan, {}, quiet=True)
+    lesson = fitting.prepare_lesson(plan, Review(), quiet=True)
     accuracy, calibration = _model_figures(choosing.in_memory(lesson, None, quiet=True), test, true_labels)
 
     parts, vectors, labels = lesson.encoded.parts, lesson.encoded.embeddings, np.array(training.labels)
