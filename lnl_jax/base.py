@@ -3,7 +3,7 @@
 A method is a record of pure functions, and knows nothing of models, files or devices. A recipe is a tuple of phases,
 each of which runs one method for some epochs. In every epoch the loop does three things:
 
-1. It sweeps the training rows, if the method asks for that: it computes the nets' outputs on all of them.
+1. It surveys the training rows, if the method asks for that: it computes the nets' outputs on all of them.
 2. It calls the method's `plan`, which says which rows each stream draws from.
 3. It draws batches from those streams, and minimises the method's `loss` on each.
 
@@ -27,7 +27,7 @@ Tree = Any
 Memory = dict[str, Any]
 """What a method carries from step to step, by name. It is checkpointed, so shapes and types never change."""
 
-Sweep = Mapping[str, Any]
+Survey = Mapping[str, Any]
 """The fields of `Outputs` that a layout asks for, on all training rows without augmentation, each as [nets, N, ...]."""
 
 EMBEDDING_SIZE = 128
@@ -86,11 +86,11 @@ class Layout:
         nets: How many nets are trained.
         turns: Whether each net gets a pass of its own, with its peers frozen. Otherwise all learn from one batch.
         embedding: Whether the model needs a projection head, which gives `Outputs.embedding`.
-        sweep: The fields of `Outputs` that `plan` reads for all training rows.
-        host_plan: Whether `plan` needs values rather than tracers. It is then not compiled, and the sweep runs only if
+        sweep: The fields of `Outputs` that the survey holds: what `plan` reads for all training rows.
+        host_plan: Whether `plan` needs values rather than tracers. It is then not compiled, and the survey runs only if
             `plan` looks at it.
         own: Makes the method's own parameters. Each net trains its copy as `params[slot]["own"]`, and `plan` finds all
-            copies in `sweep["own"]`.
+            copies in `survey["own"]`.
         teacher: Whether `memory["teacher"]` starts as a copy of the net's parameters. Those of several nets are
             stacked along a new first axis.
     """
@@ -209,8 +209,8 @@ class Aux(NamedTuple):
     embedded: tuple[Rows, Array | None] | None = None
 
 
-PlanFunction = Callable[[Array, Memory, Sweep, Labels], Plan]
-"""(key, memory, sweep, labels) -> the plan of an epoch."""
+PlanFunction = Callable[[Array, Memory, Survey, Labels], Plan]
+"""(key, memory, survey, labels) -> the plan of an epoch."""
 
 LossFunction = Callable[[Array, Tree, Memory, Batch, Context], tuple[Array, Aux]]
 """(key, each net's parameters, memory, batch, context) -> the loss, a single number, and what goes with it."""
@@ -345,9 +345,9 @@ def watch(recipe: Recipe, start: int, stop: int, observe: Callable[[Memory, Arra
     """
 
     def watching(method: Method) -> Method:
-        def plan(key: Array, memory: Memory, sweep: Sweep, labels: Labels) -> Plan:
-            observed = observe(memory, sweep["logits"], labels)
-            own_plan = method.plan(key, memory | observed, sweep, labels)
+        def plan(key: Array, memory: Memory, survey: Survey, labels: Labels) -> Plan:
+            observed = observe(memory, survey["logits"], labels)
+            own_plan = method.plan(key, memory | observed, survey, labels)
             return own_plan._replace(memory=own_plan.memory | observed)
 
         layout = replace(method.layout, sweep=method.layout.sweep | {"logits"})

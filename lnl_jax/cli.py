@@ -1,7 +1,9 @@
 """The `lnl` command: flags in, a short account out. Each flag is a keyword argument of the Python function."""
 
 import argparse
+import os
 import shlex
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +12,7 @@ from typing import Any
 import lnl_jax
 from lnl_jax.errors import InputError, exit_code
 from lnl_jax.runtime import hardware
+from lnl_jax.runtime.host_flags import add_host_flags, has_several_hosts, without_host_flags
 
 TOO_NOISY = 3  # the exit code of an audit that is over --max-noise; 1 is an error, and 2 a wrong use of flags
 INPUT_HELP = "a folder of classes or splits, a table (CSV, TSV, parquet, JSON, xlsx) or an npz"
@@ -17,7 +20,18 @@ INPUT_HELP = "a folder of classes or splits, a table (CSV, TSV, parquet, JSON, x
 
 def _options(flags: argparse.Namespace) -> dict[str, Any]:
     """The flags that the user gave, as keyword arguments. Defaults live with the Python functions."""
-    not_options = ("job", "input", "out", "model", "audit", "code")
+    not_options = (
+        "job",
+        "input",
+        "out",
+        "model",
+        "audit",
+        "code",
+        "distributed",
+        "coordinator",
+        "processes",
+        "process",
+    )
     return {name: value for name, value in vars(flags).items() if name not in not_options and value is not None}
 
 
@@ -169,6 +183,7 @@ def _add_judging(command: argparse.ArgumentParser) -> None:
     add("--image-size", type=int, metavar="PIXELS", help="the side that an image backbone sees (default 224)")
     add("--seed", type=int, metavar="N", help="default 0")
     _add_reading(command, labelled=True)
+    add_host_flags(command, "run the same command on each; all share the encoding, and the first does the rest")
 
 
 def _add_audit(command: argparse.ArgumentParser) -> None:
@@ -258,9 +273,28 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _on_several_hosts(flags: argparse.Namespace, arguments: list[str]) -> None:
+    from lnl_jax.runtime import hosts
+
+    hosts.join(flags.coordinator, flags.processes, flags.process)
+    from lnl_jax.data.options import FIELD_OF_FLAG, Columns
+    from lnl_jax.workflows import prepare, sharing
+
+    reading: Any = {name: value for name, value in _options(flags).items() if name in FIELD_OF_FLAG}
+    image_size = flags.image_size or prepare.DEFAULT_IMAGE_SIZE
+    sharing.encode_together(flags.input, Columns().with_flags(reading), flags.backbone, image_size, flags.quiet)
+    hosts.go_on_alone(["-P", "-m", "lnl_jax", *without_host_flags(arguments)])
+
+
 def main(argv: list[str] | None = None) -> int:
     """Run the command that `argv`, or else the process's arguments, name. Returns its exit code."""
-    flags = _parser().parse_args(argv)
+    arguments = sys.argv[1:] if argv is None else argv
+    flags = _parser().parse_args(arguments)
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX would claim three quarters of a GPU
+    if has_several_hosts(flags):
+        from lnl_jax.runtime import hosts
+
+        return hosts.exit_together(lambda: exit_code(lambda: _on_several_hosts(flags, arguments)))
     if getattr(flags, "finetune", False):
         hardware.keep_freed_memory()  # before anything imports JAX
     hardware.cache_compilations()

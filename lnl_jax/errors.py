@@ -56,6 +56,12 @@ def exit_code(command: Callable[[], None]) -> int:
     except (InputError, FloatingPointError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
+    except RuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error):  # which is how XLA says it
+            raise
+        advice = "lower --image-size, or add --set train.batch_size=16"
+        print(f"error: the accelerator is out of memory; {advice}", file=sys.stderr)
+        return 1
     except MemoryError:
         print("error: out of memory; use fewer rows or smaller images", file=sys.stderr)
         return 1

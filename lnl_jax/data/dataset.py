@@ -12,18 +12,13 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from lnl_jax.data.identity import row_digests
+from lnl_jax.data.limits import MAX_CLASSES, MAX_FEATURES, MAX_ROWS_TIMES_CLASSES, check_rows
 from lnl_jax.data.pictures import Picture
 from lnl_jax.data.splits import Role, role_of
-from lnl_jax.data.typed import TypedColumn
 from lnl_jax.errors import require
 
 if TYPE_CHECKING:
     from lnl_jax.data.formats.table import Table
-
-MAX_ROWS = 2_000_000
-MAX_CLASSES = 5_000
-MAX_ROWS_TIMES_CLASSES = 400_000_000
-MAX_FEATURES = 8_192
 
 
 class Kind(StrEnum):
@@ -121,6 +116,16 @@ class Records:
     row: np.ndarray
     labels: list[str]
     tables: tuple["Table", ...]
+
+
+@dataclass(frozen=True)
+class TypedColumn:
+    """An Arrow column of text, whose rows can be taken as an array's can."""
+
+    cells: Any
+
+    def __getitem__(self, rows: np.ndarray) -> "TypedColumn":
+        return TypedColumn(self.cells.take(rows))
 
 
 @dataclass(frozen=True)
@@ -269,11 +274,6 @@ class Dataset:
             annotations=self.annotations.take(rows, len(self)) if self.annotations else None,
             records=None,
         )
-
-
-def check_rows(count: int) -> None:
-    """Refuse more rows than `MAX_ROWS`."""
-    require(count <= MAX_ROWS, f"the input has more than {MAX_ROWS:,} rows, the limit")
 
 
 def in_class_order(labels: Iterable[str]) -> list[str]:

@@ -8,12 +8,11 @@ import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from lnl_jax.data.dataset import Dataset
+from lnl_jax.data.pictures import Picture
 
 NO_CONTENT = ""
 """The digest of a row whose file cannot be opened."""
@@ -81,7 +80,23 @@ def _of_features(features: dict[str, np.ndarray], count: int) -> list[str]:
     return [_of_bytes(row.data) for row in rows]
 
 
-def row_digests(data: "Dataset") -> list[str]:
+class Content(Protocol):
+    """What rows hold. A `Dataset` is one."""
+
+    @property
+    def pictures(self) -> Sequence[Picture] | None: ...
+    @property
+    def texts(self) -> list[str] | None: ...
+    @property
+    def features(self) -> dict[str, np.ndarray] | None: ...
+    @property
+    def cells(self) -> dict[str, np.ndarray] | None: ...
+    @property
+    def embeddings(self) -> np.ndarray | None: ...
+    def __len__(self) -> int: ...
+
+
+def row_digests(data: Content) -> list[str]:
     """Digest each row's content, whatever its label, name and place. `Dataset.digests` keeps the result.
 
     A row with a picture is known by its file's bytes or its pixels, so that it stays the same row when its embedding

@@ -8,11 +8,12 @@ from pathlib import Path
 import pyarrow as pa
 
 from lnl_jax.data import locating
-from lnl_jax.data.dataset import MAX_FEATURES, Kind, Layout, listed
+from lnl_jax.data.dataset import Kind, Layout, listed
 from lnl_jax.data.formats.header import Wanted, name_key
 from lnl_jax.data.formats.table import Table, is_text
 from lnl_jax.data.formats.tree import IMAGE_SUFFIXES
 from lnl_jax.data.labels import SEVERAL_LABELS
+from lnl_jax.data.limits import MAX_FEATURES
 from lnl_jax.data.options import Form, Request
 from lnl_jax.data.splits import role_of
 from lnl_jax.errors import InputError, require

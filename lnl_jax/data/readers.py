@@ -9,9 +9,9 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lnl_jax.data import corrected
+from lnl_jax.data import corrected, folders
 from lnl_jax.data.dataset import Dataset, Kind
-from lnl_jax.data.formats import arrays, folders, text
+from lnl_jax.data.formats import arrays, text
 from lnl_jax.data.formats.tree import TABLE_SUFFIXES
 from lnl_jax.data.options import Columns, Form, Request
 from lnl_jax.errors import InputError, require

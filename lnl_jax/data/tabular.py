@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lnl_jax.data import beside, items, labels, locating, split_spellings, typed
-from lnl_jax.data.dataset import Dataset, Kind, LabelType, Layout, Records, canonical, listed
+from lnl_jax.data.dataset import Dataset, Kind, LabelType, Layout, Records, TypedColumn, canonical, listed
 from lnl_jax.data.features import read_features, with_features, without_features
 from lnl_jax.data.formats import frames, table_files
 from lnl_jax.data.formats.header import name_key
@@ -107,7 +107,7 @@ def read_parts(parts: Sequence[Part], request: Request, origin: Path | None) -> 
     data = beside.with_captions_and_details(data, table, request)
     if data.features and request.form is None and len(table) * len(data.features) <= typed.MOST_CELLS:
         of_text = (name for name in data.features if is_text(table.columns[name]))
-        data = replace(data, typed={name: typed.TypedColumn(table.columns[name]) for name in of_text})
+        data = replace(data, typed={name: TypedColumn(table.columns[name]) for name in of_text})
     if layout.group:
         data = replace(data, groups=table.strings(layout.group))
 

@@ -1,24 +1,10 @@
 """A table's cells as a person typed them, to show to a reviewer."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
-
 import numpy as np
 
-if TYPE_CHECKING:
-    from lnl_jax.data.dataset import Dataset
+from lnl_jax.data.dataset import Dataset
 
 MOST_CELLS = 10_000_000  # of a larger table, only the values are kept
-
-
-@dataclass(frozen=True)
-class TypedColumn:
-    """An Arrow column of text, whose rows can be taken as an array's can."""
-
-    cells: Any
-
-    def __getitem__(self, rows: np.ndarray) -> "TypedColumn":
-        return TypedColumn(self.cells.take(rows))
 
 
 def _spelled(value: str | float) -> str:
@@ -27,7 +13,7 @@ def _spelled(value: str | float) -> str:
     return repr(value).removesuffix(".0") if np.isfinite(value) else ""
 
 
-def as_typed(data: "Dataset", rows: np.ndarray) -> dict[str, list[str]]:
+def as_typed(data: Dataset, rows: np.ndarray) -> dict[str, list[str]]:
     """The cells of the row numbers `rows` in each column of features."""
     columns = {}
     for name, values in (data.features or {}).items():

@@ -5,13 +5,16 @@ import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from lnl_jax.errors import InputError
 from lnl_jax.runtime import hardware
 
+KEY_BYTES = 32
 Key = bytes
 """A SHA-256 of a row's content."""
 
@@ -37,10 +40,41 @@ def fingerprint(name: str, keys: Iterable[Key | None]) -> str:
     return hashlib.sha256(b"".join([name.encode(), *filter(None, keys)])).hexdigest()
 
 
+class Entries(NamedTuple):
+    """Some of a cache's content, as it travels between hosts. Each key has a row in `vectors` and in `notes`."""
+
+    file_name: str
+    keys: np.ndarray
+    vectors: np.ndarray
+    notes: np.ndarray
+
+
+_recorded: ContextVar[list[Entries] | None] = ContextVar("recorded", default=None)
+
+
+@contextmanager
+def recording() -> Iterator[list[Entries]]:
+    """Yields a list that gets all that is read from any cache inside this context."""
+    entries: list[Entries] = []
+    token = _recorded.set(entries)
+    try:
+        yield entries
+    finally:
+        _recorded.reset(token)
+
+
+def take_in(entries: Entries) -> None:
+    """Store what another host has recorded."""
+    precision, _, name = entries.file_name.partition("-")
+    with opened(name, precision) as store:
+        store.add([key.tobytes() for key in entries.keys], entries.vectors, entries.notes)
+
+
 class Cache:
     """One encoder's results. Each entry is a vector, and a note of what else the encoder saw in the row."""
 
-    def __init__(self, database: sqlite3.Connection) -> None:
+    def __init__(self, database: sqlite3.Connection, file_name: str) -> None:
+        self._file_name = file_name
         self._database = database
         database.execute("CREATE TABLE IF NOT EXISTS entries (key BLOB PRIMARY KEY, vector BLOB, note BLOB)")
 
@@ -75,21 +109,26 @@ class Cache:
             if entry := self._database.execute("SELECT vector, note FROM entries WHERE key = ?", (key,)).fetchone():
                 vectors[row] = np.frombuffer(entry[0], np.float32)
                 notes[row] = np.frombuffer(entry[1], note_type)[0]
+        if (recorded := _recorded.get()) is not None:
+            rows = [row for row, key in enumerate(keys) if key and not np.isnan(vectors[row, 0])]
+            as_bytes = np.frombuffer(b"".join(keys[row] or b"" for row in rows), np.uint8).reshape(len(rows), KEY_BYTES)
+            recorded.append(Entries(self._file_name, as_bytes, vectors[rows], notes[rows]))
         return vectors, notes
 
 
 @contextmanager
 def opened(name: str, precision: str, *, on_disk: bool = True) -> Iterator[Cache]:
     """The cache of the encoder `name` when it multiplies in the type `precision`, created if need be."""
+    file_name = f"{precision}-{name}"
     if not on_disk:
         with closing(sqlite3.connect(":memory:")) as database:
-            yield Cache(database)
+            yield Cache(database, file_name)
         return
-    path = hardware.cache_folder() / f"{precision}-{name}"
+    path = hardware.cache_folder() / file_name
     try:
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         with closing(sqlite3.connect(path, timeout=60)) as database:
-            yield Cache(database)
+            yield Cache(database, file_name)
     except (sqlite3.Error, PermissionError, NotADirectoryError) as error:
         advice = "delete it, or set LNL_CACHE to another folder"
         raise InputError(f"cannot use the cache {path} ({error}); {advice}") from error

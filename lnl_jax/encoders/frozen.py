@@ -1,13 +1,13 @@
-"""Running a pretrained network on batches, over all devices."""
+"""Running a pretrained network on batches, over all devices of this host."""
 
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import flax.linen as nn
 import jax
 import numpy as np
-from jax import Array
 
 from lnl_jax.base import Tree
 from lnl_jax.models import weights
@@ -22,7 +22,12 @@ def batch_size(per_cpu_core: int, per_accelerator: int) -> int:
     return jax.local_device_count() * (per_cpu_core * cores if hardware.on_cpu() else per_accelerator)
 
 
-def load(folder: Path, network: nn.Module, precision: str, apply: Callable[[Tree, Tree], Tree]) -> Callable[..., Array]:
+def filling_devices(rows: int) -> int:
+    """The least number of rows, from `rows` up, that this host's devices can share evenly."""
+    return -(-rows // jax.local_device_count()) * jax.local_device_count()
+
+
+def load(folder: Path, network: nn.Module, precision: str, apply: Callable[[Tree, Tree], Tree]) -> Callable[..., Any]:
     """Put a network's weights on the devices.
 
     Args:
@@ -40,11 +45,11 @@ def load(folder: Path, network: nn.Module, precision: str, apply: Callable[[Tree
         weights.load_variables(folder, network),
     )
     on_devices = parallel.replicate(variables)
-    step = parallel.pmap(lambda variables, _, share: parallel.gather(apply(variables, share)))
+    step = parallel.on_this_host(apply)
 
-    def run(batch: Tree) -> Array:
+    def run(batch: Tree) -> np.ndarray:
         with hardware.float32_products():
-            return step(on_devices, None, jax.tree.map(parallel.shard, batch))
+            return step(on_devices, batch)
 
     return run
 

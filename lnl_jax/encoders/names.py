@@ -10,7 +10,6 @@ import numpy as np
 from lnl_jax.encoders import cache, frozen
 from lnl_jax.encoders.tokens import Tokenizer
 from lnl_jax.models import weights
-from lnl_jax.runtime import parallel
 
 PROMPT = "a photo of a {}"
 END_OF_TEXT = "</s>"
@@ -31,7 +30,7 @@ def _fill(store: cache.Cache, prompts: list[str], keys: list[cache.Key], folder:
     network = weights.siglip_text_architecture(folder, precision)
     tokenizer = Tokenizer(folder / weights.TOKENIZER)
     run = frozen.load(folder, network, precision, network.apply)
-    batch_size = parallel.round_up(NAMES_PER_BATCH)
+    batch_size = frozen.filling_devices(NAMES_PER_BATCH)
     for start in range(0, len(missing), batch_size):
         rows = missing[start : start + batch_size]
         tokens, was_cut = tokenizer.tokens([prompts[row] for row in rows], network.positions)

@@ -22,7 +22,7 @@ from lnl_jax.errors import require
 from lnl_jax.models import weights
 from lnl_jax.models.classifier import is_transformer
 from lnl_jax.models.siglip import SiglipVision
-from lnl_jax.runtime import hardware, parallel, progress
+from lnl_jax.runtime import hardware, progress
 from lnl_jax.runtime.loaded import FEW_ROWS, KeepsLoaded
 
 FILES = (weights.CONFIG, weights.WEIGHTS)
@@ -153,7 +153,9 @@ class PictureEncoder(KeepsLoaded):
         if not missing:
             return {}
         is_small = len(pictures) <= FEW_ROWS
-        batch_size = parallel.round_up(1 if is_small else frozen.batch_size(ROWS_PER_CPU_CORE, ROWS_PER_ACCELERATOR))
+        batch_size = frozen.filling_devices(
+            1 if is_small else frozen.batch_size(ROWS_PER_CPU_CORE, ROWS_PER_ACCELERATOR)
+        )
         reasons = {}
 
         def decode(row: int) -> tuple[int, np.ndarray, np.ndarray] | None:

@@ -9,7 +9,8 @@ from typing import Any, Self
 import numpy as np
 from pydantic import TypeAdapter
 
-from lnl_jax.data.dataset import MAX_FEATURES, Dataset, Kind, listed
+from lnl_jax.data.dataset import Dataset, Kind, listed
+from lnl_jax.data.limits import MAX_FEATURES
 from lnl_jax.encoders.base import Encoded, StoredEncoder, wrong_kind
 from lnl_jax.encoders.columns import CategoryColumn, Column, NumberColumn, count_categories
 from lnl_jax.errors import require, warn

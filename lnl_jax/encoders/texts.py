@@ -204,7 +204,7 @@ class TextEncoder(KeepsLoaded):
                 rows = missing[start : start + TEXTS_PACKED_TOGETHER]
                 tokens, was_cut = self._tokenizer.tokens([texts[row] for row in rows], self.most_tokens)
                 vectors = np.empty((len(rows), self.network.width), np.float32)
-                for batch in packed_batches(tokens, batch_tokens, jax.device_count()):
+                for batch in packed_batches(tokens, batch_tokens, jax.local_device_count()):
                     places, batch_vectors = _pooled(batch, np.asarray(self._run(batch)), self.pooling)
                     vectors[places] = batch_vectors
                     bar.update(len(places))

@@ -25,6 +25,7 @@ from lnl_jax.experiment.run import ACCURACY_NAMES, run
 from lnl_jax.experiment.verified import with_verified
 from lnl_jax.loop import runner, workdir
 from lnl_jax.runtime import files, hardware, hosts
+from lnl_jax.runtime.host_flags import add_host_flags, has_several_hosts
 from lnl_jax.runtime.importing import add_import_flag, import_modules
 from lnl_jax.runtime.termination import Termination
 
@@ -46,12 +47,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--workdir", metavar="DIR", help="where to write or resume, also gs://BUCKET/RUN (default: under runs/)")
     add("--tensorboard", action="store_true", help="also write TensorBoard events, in the work folder")
     add_import_flag(parser)
-    several = parser.add_argument_group("several hosts", "run the same command on each, with a --workdir that all see")
-    add = several.add_argument
-    add("--distributed", action="store_true", help="join the other workers of a TPU slice, Slurm job or mpirun")
-    add("--coordinator", metavar="HOST:PORT", help="elsewhere: the first process's address")
-    add("--processes", type=int, metavar="N", help="with --coordinator: how many there are")
-    add("--process", type=int, metavar="I", help="with --coordinator: which one this is, from 0")
+    add_host_flags(parser, "run the same command on each, with a --workdir that all see")
     return parser
 
 
@@ -122,13 +118,9 @@ def _warn_of_idle_settings(flags: argparse.Namespace, config: RunConfig) -> None
         warn(f"{config.method} does not read {key}, so setting it changes nothing")
 
 
-def _has_several_hosts(flags: argparse.Namespace) -> bool:
-    return bool(flags.distributed or flags.coordinator or flags.processes)
-
-
 def _main(flags: argparse.Namespace) -> None:
     require(flags.config or flags.list, "give --config=NAME; --list shows the names")
-    if _has_several_hosts(flags) and not flags.list:
+    if has_several_hosts(flags) and not flags.list:
         require(flags.workdir, "several hosts need a --workdir that all of them see, such as gs://BUCKET/RUN")
         # This must come before anything slow, and before the user's modules can start JAX.
         hosts.join(flags.coordinator, flags.processes, flags.process)
@@ -154,6 +146,6 @@ def main(argv: list[str] | None = None) -> int:
     flags = _parser().parse_args(argv)
     # Of several hosts, only the first would write to the cache. On resuming, it could then skip a compilation in
     # which the others wait for it.
-    if not _has_several_hosts(flags):
+    if not has_several_hosts(flags):
         hardware.cache_compilations()
     return hosts.exit_together(lambda: exit_code(lambda: _main(flags)))

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from lnl_jax.data import images
-from lnl_jax.data.formats import folders, npz
+from lnl_jax.data import folders, images
+from lnl_jax.data.formats import npz
 from lnl_jax.errors import InputError, require, warn
 from lnl_jax.experiment.datasets import tfds
 

@@ -1,4 +1,4 @@
-"""Each epoch: sweep the rows, plan, train and report."""
+"""Each epoch: survey the rows, plan, train and report."""
 
 import math
 from collections import UserDict
@@ -89,7 +89,7 @@ class _OnDemand(UserDict[str, Tree]):
 
 
 def _stacked(own: list[Tree]) -> dict[str, Tree]:
-    """The entry "own" of a sweep, from each net's copy of the method's own parameters."""
+    """The entry "own" of a survey, from each net's copy of the method's own parameters."""
     return {"own": jax.tree.map(lambda *each: jnp.stack(each), *own)} if own else {}
 
 
@@ -114,7 +114,7 @@ class _Trainer:
         self._source = source
         self._augmentation = augmentation
         self._seconds_waiting = 0.0
-        self._seconds_sweeping = 0.0
+        self._seconds_surveying = 0.0
 
         self._compiler = Compiler()
         compiled = self._compiler.compiled
@@ -134,7 +134,7 @@ class _Trainer:
         source, batch_size = self._source, train.batch_size
         nets = parallel.to_host(self.nets)
         moments = pretrained.measure_moments(key, self._model, nets[0], source, self._augmentation, batch_size)
-        outputs = inference.sweep(self._predictor(frozenset({"features"})), self.nets[:1], self._feed, batch_size)
+        outputs = inference.survey(self._predictor(frozenset({"features"})), self.nets[:1], self._feed, batch_size)
         rows = outputs["features"][0], source.labels, source.classes
         if train.own_heads and len(nets) > 1:
             heads = [pretrained.resampled_head(net_key, *rows) for net_key in jax.random.split(key, len(nets))]
@@ -144,23 +144,23 @@ class _Trainer:
         with_heads = (net._replace(params=net.params | {"head": head}) for net, head in zip(nets, heads, strict=True))
         self.nets = parallel.replicate(tuple(pretrained.with_statistics(net, moments) for net in with_heads))
 
-    def _swept(self, sweep: Callable[..., Tree], layout: Layout, batch_size: int) -> dict[str, Tree]:
+    def _surveyed(self, survey: Callable[..., Tree], layout: Layout, batch_size: int) -> dict[str, Tree]:
         """The nets' outputs on all rows, by one of the two sweeps of `inference`."""
         started = self._compiler.clock()
-        outputs = sweep(self._predictor(layout.sweep), self.nets, self._feed, batch_size) if layout.sweep else {}
-        self._seconds_sweeping = self._compiler.clock() - started
+        outputs = survey(self._predictor(layout.sweep), self.nets, self._feed, batch_size) if layout.sweep else {}
+        self._seconds_surveying = self._compiler.clock() - started
         return outputs
 
     def _plan(self, method: Method, epoch: int, batch_size: int) -> Plan:
         key = subkey(self.key(epoch), "plan")
         own = [net.params["own"] for net in self.nets] if method.layout.own else []
         if method.layout.host_plan:
-            sweep = _OnDemand(
-                lambda: self._swept(inference.sweep, method.layout, batch_size) | parallel.to_host(_stacked(own))
+            survey = _OnDemand(
+                lambda: self._surveyed(inference.survey, method.layout, batch_size) | parallel.to_host(_stacked(own))
             )
-            plan = method.plan(key, self.memory, sweep, self._labels)
+            plan = method.plan(key, self.memory, survey, self._labels)
         else:
-            by_step = self._swept(inference.sweep_on_devices, method.layout, batch_size)
+            by_step = self._surveyed(inference.survey_on_devices, method.layout, batch_size)
             plan = self._planner(method.plan)(key, self.memory, own, by_step, self._labels)
         plan = hosts.from_first(plan)
         self.memory |= parallel.replicate(plan.memory)
@@ -222,7 +222,7 @@ class _Trainer:
     ) -> tuple[dict[str, float], dict[str, float]]:
         """Plan an epoch and train through it. Returns the report's metrics and timings."""
         layout = now.phase.method.layout
-        self._seconds_waiting = self._seconds_sweeping = 0.0
+        self._seconds_waiting = self._seconds_surveying = 0.0
         compiling_before = self._compiler.seconds
         started = self._compiler.clock()
         plan = self._plan(now.phase.method, epoch, now.train.batch_size)
@@ -244,8 +244,8 @@ class _Trainer:
         timings = {
             "seconds": ended - started,
             "seconds_per_step": (ended - planned) / steps,
-            "seconds_sweeping": self._seconds_sweeping,
-            "seconds_planning": planned - started - self._seconds_sweeping,
+            "seconds_sweeping": self._seconds_surveying,
+            "seconds_planning": planned - started - self._seconds_surveying,
             "seconds_waiting": self._seconds_waiting,
             "seconds_compiling": self._compiler.seconds - compiling_before,
             "steps": steps,
@@ -253,7 +253,7 @@ class _Trainer:
         return metrics, timings
 
     def accuracy(self, feed: Feed, labels: np.ndarray, batch_size: int) -> float:
-        logits = inference.sweep(self._tester, self.nets, feed, batch_size)["logits"]
+        logits = inference.survey(self._tester, self.nets, feed, batch_size)["logits"]
         return float(np.mean(logits.sum(0).argmax(1) == labels))
 
 

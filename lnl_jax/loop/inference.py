@@ -29,7 +29,7 @@ def predict_step(
     shape: tuple[int, ...],
     augmentation: augment.AugmentConfig = augment.AugmentConfig(),
 ) -> Predict:
-    """Build the pmap'd function that `sweep` calls.
+    """Build the pmap'd function that `survey` calls.
 
     Args:
         model: The network.
@@ -85,7 +85,7 @@ def by_row(outputs: Tree, count: int) -> Tree:
     return {name: value.reshape(len(value), -1, *value.shape[3:])[:, :count] for name, value in outputs.items()}
 
 
-def sweep(predict: Predict, nets: Sequence[Net], feed: Feed, batch_size: int) -> dict[str, np.ndarray]:
+def survey(predict: Predict, nets: Sequence[Net], feed: Feed, batch_size: int) -> dict[str, np.ndarray]:
     """Run every net on all rows of a set.
 
     Args:
@@ -120,8 +120,8 @@ def _stored(results: Outputs, net: int, first_step: int, outputs: Outputs) -> Ou
     return jax.tree.map(store, results, outputs)
 
 
-def sweep_on_devices(predict: Predict, nets: Sequence[Net], feed: Feed, batch_size: int) -> Outputs:
-    """As `sweep`, but nothing is copied to the host, and the outputs are still to be put through `by_row`."""
+def survey_on_devices(predict: Predict, nets: Sequence[Net], feed: Feed, batch_size: int) -> Outputs:
+    """As `survey`, but nothing is copied to the host, and the outputs are still to be put through `by_row`."""
     rows = _rows_by_step(feed, batch_size)
     results: Outputs = {}
     for net, first_step, outputs in _calls(predict, nets, feed, rows):

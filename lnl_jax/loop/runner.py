@@ -24,7 +24,6 @@ from lnl_jax.loop.checkpoint import History
 from lnl_jax.loop.saver import Saver
 from lnl_jax.loop.state import State, initial_state
 from lnl_jax.models import Classifier, build_model, networks
-from lnl_jax.models.classifier import FROM_SCRATCH
 from lnl_jax.runtime import files, hosts
 from lnl_jax.runtime.termination import Termination
 
@@ -96,7 +95,7 @@ def _as_begun(setup: Setup, folder: Path, data_fingerprint: str) -> Setup:
 def _recipe_and_model(setup: Setup, source: Source) -> tuple[Recipe, Classifier]:
     is_vectors = len(source.inputs.shape) == 2
     own_networks = list(networks.REGISTERED)
-    from_scratch = not is_vectors and setup.model.name in (*FROM_SCRATCH, *own_networks)
+    from_scratch = not is_vectors and setup.model.name in (*networks.FROM_SCRATCH, *own_networks)
     recipe = methods.recipe(setup.method, setup.train.budget._replace(from_scratch=from_scratch), setup)
     takes_vectors = setup.model.name in ("mlp", *own_networks)
     require(takes_vectors or not is_vectors, f"{setup.model.name} needs images; embeddings take the mlp")

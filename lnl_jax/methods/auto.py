@@ -24,7 +24,7 @@ from lnl_jax.base import (
     Recipe,
     Rows,
     Share,
-    Sweep,
+    Survey,
     Tree,
     masked_mean,
 )
@@ -105,11 +105,11 @@ def refined(memory: Memory, logits: np.ndarray, labels: np.ndarray, config: Auto
 
     Each row keeps its chance of no class.
     """
-    looks = softmax(config.refining_sharpness * logits, 1)
-    looks = looks * (memory["shares"] / (looks.mean(0) + 1e-12))
+    predicted = softmax(config.refining_sharpness * logits, 1)
+    predicted = predicted * (memory["shares"] / (predicted.mean(0) + 1e-12))
     is_own_class = np.eye(logits.shape[1], dtype=np.float32)
     likelihood = memory["noise_matrix"] * (1 + (config.label_weight - 1) * is_own_class)
-    joint = looks * likelihood.T[labels] + 1e-30
+    joint = predicted * likelihood.T[labels] + 1e-30
     has_class = memory["targets"].sum(1, keepdims=True)
     return joint * (has_class / joint.sum(1, keepdims=True))
 
@@ -144,16 +144,16 @@ def auto(budget: Budget, config: AutoConfig = AutoConfig(), warmup: GCEConfig = 
             memory["cross_fitted"] = blank[:, :-1]
         return memory
 
-    def judge(key: Array, memory: Memory, sweep: Sweep, labels: Labels) -> Plan:
+    def judge(key: Array, memory: Memory, survey: Survey, labels: Labels) -> Plan:
         if memory["shares"].any():  # the caller brought the posterior
             return all_rows(labels)
         given = np.asarray(labels.given)
         verified = np.where(labels.verified, given, posterior.UNVERIFIED)
-        evidence = posterior.Evidence(np.asarray(sweep["representation"][0]), given, int(labels.classes), verified)
+        evidence = posterior.Evidence(np.asarray(survey["representation"][0]), given, int(labels.classes), verified)
         found = posterior.infer(evidence, seed=int(jax.random.bits(key)))
         return all_rows(labels, beliefs(found.truth, given))
 
-    def refine(key: Array, memory: Memory, sweep: Sweep, labels: Labels) -> Plan:
+    def refine(key: Array, memory: Memory, survey: Survey, labels: Labels) -> Plan:
         if len(labels.given) < config.fewest_to_refine or memory["wrong"] < config.least_noise_to_refine:
             return all_rows(labels)
         known = jax.device_get(memory)
@@ -166,7 +166,7 @@ def auto(budget: Budget, config: AutoConfig = AutoConfig(), warmup: GCEConfig = 
                 changes["cross_fitted"] = known["targets"]
         known |= changes
 
-        targets = refined(known, np.asarray(sweep["logits"][0]), given, config)
+        targets = refined(known, np.asarray(survey["logits"][0]), given, config)
         if config.anchor:
             targets = (1 - config.anchor) * targets + config.anchor * known["cross_fitted"]
         changes["targets"] = np.where(np.asarray(labels.verified)[:, None], known["targets"], targets)

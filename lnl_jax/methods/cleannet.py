@@ -21,7 +21,7 @@ from lnl_jax.base import (
     Recipe,
     Rows,
     Share,
-    Sweep,
+    Survey,
     Tree,
     masked_mean,
     subkey,
@@ -249,8 +249,8 @@ def cleannet(budget: Budget, config: CleanNetConfig = CleanNetConfig()) -> Recip
         )
         return {"weights": jnp.ones(len(labels.given)), "clean": jnp.ones((1, len(labels.given)), bool)}
 
-    def weigh_rows(key: Array, memory: Memory, sweep: Sweep, labels: Labels) -> Plan:
-        cosines = _cosines_to_labels(key, sweep["representation"][0], labels, config)
+    def weigh_rows(key: Array, memory: Memory, survey: Survey, labels: Labels) -> Plan:
+        cosines = _cosines_to_labels(key, survey["representation"][0], labels, config)
         cosines = jnp.where(_refuted(labels) == labels.given, -1, cosines)
         cosines = jnp.where(labels.verified, 1, cosines)
         is_clean = cosines >= config.margin

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from lnl_jax.base import Budget, Context, Count, Labels, Memory, Plan, Recipe, Rows, Share, Sweep, masked_mean
+from lnl_jax.base import Budget, Context, Count, Labels, Memory, Plan, Recipe, Rows, Share, Survey, masked_mean
 from lnl_jax.functional import losses, selection, sphere
 from lnl_jax.methods.parts.row_memory import KEPT_OR_CHANGED
 from lnl_jax.methods.registry import register
@@ -69,8 +69,8 @@ def deepself(budget: Budget, config: DeepSelfConfig = DeepSelfConfig()) -> Recip
     def init(labels: Labels) -> Memory:
         return KEPT_OR_CHANGED.init(labels) | {"corrected": labels.given}
 
-    def plan(key: Array, memory: Memory, sweep: Sweep, labels: Labels) -> Plan:
-        features = sphere.normalize(sweep["features"][0])
+    def plan(key: Array, memory: Memory, survey: Survey, labels: Labels) -> Plan:
+        features = sphere.normalize(survey["features"][0])
         samples = selection.class_samples(key, labels.given, labels.classes, config.samples)
 
         def mean_prototype(rows: Array) -> Array:

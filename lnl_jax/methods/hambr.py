@@ -29,7 +29,7 @@ from lnl_jax.base import (
     Rows,
     Share,
     Stream,
-    Sweep,
+    Survey,
     Tree,
     masked_mean,
     revise,
@@ -96,7 +96,7 @@ def _sample(key: Array, bank: Bank, config: SamplerConfig) -> Geometry:
     }
 
 
-def _survey(
+def _geometry(
     config: HamBRConfig, labels: Labels, key: Array, embeddings: Array, support: Array, clean_probability: Array
 ) -> Geometry:
     """One net's geometry for an epoch, from its embeddings of all rows."""
@@ -140,17 +140,17 @@ def _wrap(host: Method, divider: Divider, config: HamBRConfig) -> Method:
     def init(labels: Labels) -> Memory:
         per_row = jnp.zeros(len(labels.given))
         embeddings = jax.ShapeDtypeStruct((len(per_row), EMBEDDING_SIZE), per_row.dtype)
-        shapes = jax.eval_shape(partial(_survey, config), labels, jax.random.key(0), embeddings, per_row > 0, per_row)
+        shapes = jax.eval_shape(partial(_geometry, config), labels, jax.random.key(0), embeddings, per_row > 0, per_row)
         geometries = jax.tree.map(lambda shape: jnp.zeros((nets, *shape.shape), shape.dtype), shapes)
         return host.init(labels) | divider.init(nets, labels) | {"hambr": geometries}
 
-    def plan(key: Array, memory: Memory, sweep: Sweep, labels: Labels) -> Plan:
-        host_plan = host.plan(key, memory, sweep, labels)
-        division = divider.divide(memory, sweep["logits"], labels)
+    def plan(key: Array, memory: Memory, survey: Survey, labels: Labels) -> Plan:
+        host_plan = host.plan(key, memory, survey, labels)
+        division = divider.divide(memory, survey["logits"], labels)
         # Each net's bank is in its own embedding: the two spaces are unrelated.
         keys = jax.random.split(subkey(key, "hambr"), nets)
-        by_net = keys, sweep["embedding"], division.clean, division.history[:, 0]
-        geometries = jax.lax.map(lambda one_net: _survey(config, labels, *one_net), by_net)
+        by_net = keys, survey["embedding"], division.clean, division.history[:, 0]
+        geometries = jax.lax.map(lambda one_net: _geometry(config, labels, *one_net), by_net)
         return Plan(
             memory=host_plan.memory | {divider.name: division.history, "hambr": geometries},
             pools=host_plan.pools | {"support": division.clean},

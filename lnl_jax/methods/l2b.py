@@ -21,7 +21,7 @@ from lnl_jax.base import (
     Recipe,
     Rows,
     Stream,
-    Sweep,
+    Survey,
     Tree,
     masked_mean,
 )
@@ -88,9 +88,9 @@ def l2b(budget: Budget, config: L2BConfig = L2BConfig()) -> Recipe:
     def init(labels: Labels) -> Memory:
         return {"meta": labels.verified[None]}
 
-    def plan(key: Array, memory: Memory, sweep: Sweep, labels: Labels) -> Plan:
+    def plan(key: Array, memory: Memory, survey: Survey, labels: Labels) -> Plan:
         row_count = len(labels.given)
-        row_losses = losses.cross_entropy(sweep["logits"][0], labels.given)
+        row_losses = losses.cross_entropy(survey["logits"][0], labels.given)
         quota = min(config.meta_size, row_count // 4) // labels.classes
         has_small_loss = selection.class_balanced(row_losses, labels.given, quota)
         is_meta = jnp.where(labels.verified.any(), labels.verified, has_small_loss)[None]

@@ -7,7 +7,7 @@ from functools import partial
 import jax.numpy as jnp
 from jax import Array
 
-from lnl_jax.base import Budget, Count, Labels, Memory, Method, Plan, Recipe, Share, Sweep, in_stages, revise
+from lnl_jax.base import Budget, Count, Labels, Memory, Method, Plan, Recipe, Share, Survey, in_stages, revise
 from lnl_jax.functional import selection
 from lnl_jax.methods.parts.cotraining import (
     Contrast,
@@ -41,8 +41,8 @@ def _keeping_core(divider: Divider, method: Method) -> Method:
     def init(labels: Labels) -> Memory:
         return method.init(labels) | {"core": jnp.zeros(len(labels.given), bool)}
 
-    def plan(key: Array, memory: Memory, sweep: Sweep, labels: Labels) -> Plan:
-        host_plan = method.plan(key, memory, sweep, labels)
+    def plan(key: Array, memory: Memory, survey: Survey, labels: Labels) -> Plan:
+        host_plan = method.plan(key, memory, survey, labels)
         # The first net's losses divide the rows for the second. The clean set will not do, as it may be a fallback.
         history = host_plan.memory[divider.name][1]
         consensus = selection.consensus(history, threshold=divider.threshold)
@@ -55,9 +55,9 @@ def _keeping_core(divider: Divider, method: Method) -> Method:
 def _trusting_core(method: Method) -> Method:
     """`method`, which now selects as if the core's labels had been verified."""
 
-    def plan(key: Array, memory: Memory, sweep: Sweep, labels: Labels) -> Plan:
+    def plan(key: Array, memory: Memory, survey: Survey, labels: Labels) -> Plan:
         with_core = labels._replace(verified=labels.verified | memory["core"])
-        return method.plan(key, memory, sweep, with_core)
+        return method.plan(key, memory, survey, with_core)
 
     return method._replace(plan=plan)
 

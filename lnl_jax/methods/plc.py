@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from lnl_jax.base import Budget, Context, Count, Labels, Memory, Plan, Recipe, Rows, Share, Sweep, masked_mean
+from lnl_jax.base import Budget, Context, Count, Labels, Memory, Plan, Recipe, Rows, Share, Survey, masked_mean
 from lnl_jax.functional import losses
 from lnl_jax.methods.parts.row_memory import KEPT_OR_CHANGED, pushed, write_rows
 from lnl_jax.methods.registry import register
@@ -55,10 +55,10 @@ def plc(budget: Budget, config: PLCConfig = PLCConfig()) -> Recipe:
             "ratio": jnp.float32(config.threshold),  # δ
         }
 
-    def remember(key: Array, memory: Memory, sweep: Sweep, labels: Labels) -> Plan:
+    def remember(key: Array, memory: Memory, survey: Survey, labels: Labels) -> Plan:
         return all_rows(labels, {"window": pushed(memory["window"], memory["latest"])})
 
-    def correct(key: Array, memory: Memory, sweep: Sweep, labels: Labels) -> Plan:
+    def correct(key: Array, memory: Memory, survey: Survey, labels: Labels) -> Plan:
         window = pushed(memory["window"], memory["latest"])
         class_scores = window.sum(0, dtype=jnp.float32)
         label_scores = jnp.take_along_axis(class_scores, memory["working"][:, None], 1)[:, 0]

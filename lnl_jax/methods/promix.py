@@ -27,7 +27,7 @@ from lnl_jax.base import (
     Rows,
     Share,
     Stream,
-    Sweep,
+    Survey,
     Tree,
     masked_mean,
     subkey,
@@ -187,13 +187,13 @@ def _main(budget: Budget, config: ProMixConfig) -> Method:
         priors = jnp.ones((NETS, 2, labels.classes)) / labels.classes
         return {"clean": jnp.ones((NETS, len(labels.given)), bool), "priors": priors}
 
-    def plan(key: Array, memory: Memory, sweep: Sweep, labels: Labels) -> Plan:
+    def plan(key: Array, memory: Memory, survey: Survey, labels: Labels) -> Plan:
         keep: Tree = config.keep
         if keep is None:
             noise_rates, keeps = jnp.array(list(KEEP_AT_NOISE_RATE.items())).T
             keep = jnp.interp(memory["noise_rate"], noise_rates, keeps)
         choose = partial(selection.class_balanced, labels=labels.given, quota=keep * len(labels.given) / labels.classes)
-        is_clean = jax.vmap(choose)(row_losses(sweep["logits"], labels.given)) | labels.verified
+        is_clean = jax.vmap(choose)(row_losses(survey["logits"], labels.given)) | labels.verified
         return all_rows(labels, {"clean": is_clean}, nets=NETS)
 
     def loss(key: Array, params: Tree, memory: Memory, batch: Batch, context: Context) -> tuple[Array, Aux]:

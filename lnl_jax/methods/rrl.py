@@ -23,7 +23,7 @@ from lnl_jax.base import (
     Recipe,
     Share,
     Stream,
-    Sweep,
+    Survey,
     Tree,
     masked_mean,
 )
@@ -127,15 +127,15 @@ def _init(config: RRLConfig, labels: Labels) -> Memory:
     }
 
 
-def _plan(config: RRLConfig, corrects: bool, key: Array, memory: Memory, sweep: Sweep, labels: Labels) -> Plan:
+def _plan(config: RRLConfig, corrects: bool, key: Array, memory: Memory, survey: Survey, labels: Labels) -> Plan:
     """Recompute the prototypes, after correcting the labels if this phase `corrects`."""
-    autoencoder = jax.tree.map(lambda by_net: by_net[0], sweep["own"])
-    embeddings, _ = _project(autoencoder, sweep["features"][0])
+    autoencoder = jax.tree.map(lambda by_net: by_net[0], survey["own"])
+    embeddings, _ = _project(autoencoder, survey["features"][0])
     working_labels = labels.given
     is_trusted = jnp.ones(len(labels.given), bool)
     changed = {}
     if corrects:
-        predicted = jax.nn.softmax(sweep["logits"][0])
+        predicted = jax.nn.softmax(survey["logits"][0])
         soft_labels = _next_soft_labels(memory["soft_labels"], predicted, embeddings, labels, config)
         working_labels = soft_labels.argmax(1)
         is_trusted = labels.verified | (soft_labels.max(1) > config.trust_threshold)

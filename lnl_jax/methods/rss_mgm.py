@@ -23,7 +23,7 @@ from lnl_jax.base import (
     Rows,
     Share,
     Stream,
-    Sweep,
+    Survey,
     Tree,
     masked_mean,
     revise,
@@ -278,13 +278,13 @@ def _take_stock(memory: Memory, logits: Array, labels: Labels) -> Memory:
 def _warning(method: Method, *, if_nearly_full: bool) -> Method:
     """`method`, whose plan now also looks at the size of the last epoch's clean set."""
 
-    def plan(key: Array, memory: Memory, sweep: Sweep, labels: Labels) -> Plan:
+    def plan(key: Array, memory: Memory, survey: Survey, labels: Labels) -> Plan:
         clean_share = method.selections(memory)["clean"].mean()
         right_share = 1 - memory["noise_rate"]
         alerts = {NEARLY_EMPTY: clean_share < right_share / 4}
         if if_nearly_full:
             alerts[NEARLY_FULL] = (clean_share > 0.9) & (right_share < 0.5)
-        host_plan = method.plan(key, memory, sweep, labels)
+        host_plan = method.plan(key, memory, survey, labels)
         return host_plan._replace(alerts={**host_plan.alerts, **alerts})
 
     return method._replace(plan=plan)
@@ -309,7 +309,7 @@ def rss_mgm(budget: Budget, config: RSSMGMConfig = RSSMGMConfig()) -> Recipe:
             "under_floor": jnp.zeros(len(labels.given), bool),
         }
 
-    def plan(key: Array, memory: Memory, sweep: Sweep, labels: Labels) -> Plan:
+    def plan(key: Array, memory: Memory, survey: Survey, labels: Labels) -> Plan:
         floor = config.clean_floor * (1 - memory["noise_rate"])
         likeliest = selection.small_loss_per_class(-memory["label_probability"], labels.given, labels.classes, floor)
         return all_rows(labels, {"under_floor": likeliest})

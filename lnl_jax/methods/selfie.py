@@ -17,7 +17,7 @@ from lnl_jax.base import (
     Recipe,
     Rows,
     Share,
-    Sweep,
+    Survey,
     in_stages,
     masked_mean,
 )
@@ -74,7 +74,7 @@ def selfie(budget: Budget, config: SELFIEConfig = SELFIEConfig(), known_rate: fl
         unknown = jnp.full((window, len(labels.given)), UNKNOWN)
         return KEPT_OR_CHANGED.init(labels) | {"predictions": unknown, "refurbished": unknown[0]}
 
-    def lower_noise_rate(key: Array, memory: Memory, sweep: Sweep, labels: Labels) -> Plan:
+    def lower_noise_rate(key: Array, memory: Memory, survey: Survey, labels: Labels) -> Plan:
         share_not_refurbished = jnp.mean(memory["refurbished"] == UNKNOWN)
         return all_rows(labels, {"noise_rate": jnp.minimum(memory["noise_rate"], share_not_refurbished)})
 

@@ -79,7 +79,7 @@ def all_rows(labels: Labels, changed: Memory | None = None, *, nets: int = 1) ->
 
 def plan_all_rows(nets: int) -> PlanFunction:
     """Returns a `Method.plan` that always gives `all_rows`."""
-    return lambda key, memory, sweep, labels: all_rows(labels, nets=nets)
+    return lambda key, memory, survey, labels: all_rows(labels, nets=nets)
 
 
 def on_weak_view(objective: Objective, **fields: Any) -> Method:

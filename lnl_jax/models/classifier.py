@@ -15,20 +15,10 @@ from lnl_jax.functional import sphere
 from lnl_jax.models import networks, weights
 from lnl_jax.models.dinov2 import Dinov2
 from lnl_jax.models.layers import batch_norm, dense
-from lnl_jax.models.plain import CNN4, CNN7, MLP, VGG19
-from lnl_jax.models.resnet import PreActResNet18, ResNet
+from lnl_jax.models.networks import CONVOLUTIONAL, FROM_SCRATCH
+from lnl_jax.models.plain import MLP
 from lnl_jax.models.siglip import SiglipVision
 from lnl_jax.runtime import hardware
-
-CONVOLUTIONAL = {
-    "cnn4": CNN4(),
-    "cnn7": CNN7(),
-    "preact_resnet18": PreActResNet18(),
-    "cifar_resnet18": ResNet(small_stem=True),
-    "cifar_resnet34": ResNet(34, small_stem=True),
-    "vgg19_bn": VGG19(),
-}
-FROM_SCRATCH = ("mlp", *CONVOLUTIONAL)
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,7 @@ def _consensus(evidence: Evidence, seen: HeldOut | None) -> tuple[np.ndarray, np
     return crowd.consensus(evidence.answers, evidence.verified, predictions), predictions
 
 
-def look(evidence: Evidence, *, seed: int = 0, on_fit: Callable[[], object] = lambda: None) -> HeldOut:
+def cross_fit(evidence: Evidence, *, seed: int = 0, on_fit: Callable[[], object] = lambda: None) -> HeldOut:
     """The slow step of `infer`: what heads that did not train on a row, or on its group, make of it."""
     if evidence.answers is None:
         majority = crowd.majority_of_copies(evidence)
@@ -114,4 +114,4 @@ def infer(evidence: Evidence, *, seed: int = 0, on_fit: Callable[[], object] = l
         seed: Decides the folds.
         on_fit: Is called `FITS` times, as the work goes on.
     """
-    return conclude(evidence, look(evidence, seed=seed, on_fit=on_fit))
+    return conclude(evidence, cross_fit(evidence, seed=seed, on_fit=on_fit))

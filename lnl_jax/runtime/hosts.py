@@ -5,6 +5,7 @@ import sys
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
+from itertools import count
 from threading import Thread
 
 import jax
@@ -15,6 +16,7 @@ from jax.sharding import Mesh, PartitionSpec
 from lnl_jax.base import Tree
 from lnl_jax.errors import InputError
 
+BYTES_AT_ONCE = 2**23  # from each process
 SECONDS_TO_JOIN = 1800  # covers hosts that start, or import their libraries, late
 SECONDS_TO_LOAD = 24 * 3600  # covers a first download. A host that dies is noticed much sooner, by its heartbeat.
 
@@ -109,6 +111,34 @@ def from_first(tree: Tree) -> Tree:
         return tree
     shared = multihost_utils.broadcast_one_to_all(jax.device_get(tree))
     return jax.tree.map(lambda received, own: np.asarray(received, own.dtype), shared, tree)
+
+
+def to_first(content: bytes) -> list[bytes]:
+    """Returns every process's `content` in the first process, and nothing in the others."""
+    pieces: list[list[np.ndarray]] = [[] for _ in range(jax.process_count())]
+    for start in count(0, BYTES_AT_ONCE):
+        own = np.frombuffer(content[start : start + BYTES_AT_ONCE], np.uint8)
+        lengths = multihost_utils.process_allgather(np.int32(len(own)))
+        if not lengths.any():
+            break
+        received = multihost_utils.process_allgather(np.pad(own, (0, BYTES_AT_ONCE - len(own))))
+        for of_process, piece, length in zip(pieces if is_first() else (), received, lengths, strict=False):
+            of_process.append(piece[:length])
+    return [b"".join(map(np.ndarray.tobytes, each)) for each in pieces if each]
+
+
+def go_on_alone(arguments: list[str]) -> None:
+    """Part from the other processes. They return, and the first becomes a new Python with these `arguments`.
+
+    JAX cannot leave a group that it has joined, and a TPU's hosts cannot work apart, so there the first takes its CPU.
+    """
+    was_first = is_first()
+    alone = {"JAX_PLATFORMS": "cpu"} if jax.default_backend() == "tpu" else {}
+    wait_for_all("ready to part")
+    jax.distributed.shutdown()
+    if was_first:
+        sys.stderr.flush()
+        os.execve(sys.executable, [sys.executable, *arguments], os.environ | alone)
 
 
 def spanning(tree: Tree) -> Tree:

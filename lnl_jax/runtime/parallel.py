@@ -22,6 +22,19 @@ def pmap(function: Callable[..., Tree], *, donate: bool = False) -> Any:
     return jax.pmap(function, AXIS, in_axes=(None, None, 0), out_axes=None, donate_argnums=(0,) if donate else ())
 
 
+def on_this_host(function: Callable[[Tree, Tree], Array]) -> Callable[[Tree, Tree], np.ndarray]:
+    """Spread `function(weights, rows)` over this process's devices alone, which must share the rows evenly."""
+    devices = jax.local_devices()
+    mapped = jax.pmap(function, in_axes=(None, 0), devices=devices)
+
+    def run(weights: Tree, batch: Tree) -> np.ndarray:
+        shares = jax.tree.map(lambda rows: rows.reshape(len(devices), -1, *rows.shape[1:]), batch)
+        outputs = np.asarray(mapped(weights, shares))
+        return outputs.reshape(-1, *outputs.shape[2:])
+
+    return run
+
+
 def is_mapped() -> bool:
     """Returns whether the caller is being traced inside `pmap`."""
     try:

@@ -36,7 +36,7 @@ class Entry(NamedTuple):
     settings: dict[str, str]
 
 
-class PlannedRun(NamedTuple):
+class SweepRun(NamedTuple):
     """One run of a sweep.
 
     Attributes:
@@ -108,13 +108,13 @@ def _named_after(name: str, keys: Sequence[str], config: RunConfig) -> str:
     return name_with(name, {key: values[key] for key in keys})
 
 
-def _variants(entry: Entry, column: str, shared: RunConfig, varied: Mapping[str, Sequence[Any]]) -> list[PlannedRun]:
+def _variants(entry: Entry, column: str, shared: RunConfig, varied: Mapping[str, Sequence[Any]]) -> list[SweepRun]:
     """The entry at every combination of the varied settings that its method reads and that it does not fix itself."""
     config = override(shared, entry.settings)
     idle = unread(config)
     own = {key: values for key, values in varied.items() if key not in entry.settings and key not in idle}
     configs = [override(config, changes) for changes in _combinations(own)]
-    return [PlannedRun(column, _named_after(entry.label, list(own), config), config) for config in configs]
+    return [SweepRun(column, _named_after(entry.label, list(own), config), config) for config in configs]
 
 
 def _check_arguments(entries: list[Entry], settings: Mapping[str, str], varied: Mapping[str, Sequence[Any]]) -> None:
@@ -126,14 +126,14 @@ def _check_arguments(entries: list[Entry], settings: Mapping[str, str], varied: 
         require(len(values) and not isinstance(values, str), f"give a list of values for {key}, not {values!r}")
 
 
-def plan_runs(
+def list_runs(
     entries: Sequence[str],
     configs: Sequence[str],
     seeds: Sequence[int],
     settings: Mapping[str, str],
     varied: Mapping[str, Sequence[Any]],
     find_data: FindData,
-) -> list[PlannedRun]:
+) -> list[SweepRun]:
     """List a sweep's runs, and refuse any wrong name or value now. `sweep` describes the arguments.
 
     Returns:
@@ -146,7 +146,7 @@ def plan_runs(
     varied_rows = {key: values for key, values in varied.items() if SHARED_KEYS.fullmatch(key)}
     varied_training = {key: values for key, values in varied.items() if key not in varied_rows}
 
-    runs: dict[tuple[str, str, int], PlannedRun] = {}
+    runs: dict[tuple[str, str, int], SweepRun] = {}
     for seed, name, changes in product(seeds, configs, _combinations(varied_rows)):
         shared = configured(presets.get(name), {**settings, **changes, "seed": seed}, find_data)
         check_noise(shared)

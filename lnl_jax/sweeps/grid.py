@@ -17,7 +17,7 @@ from lnl_jax.errors import require
 from lnl_jax.experiment.run import Measure
 from lnl_jax.loop import runner, workdir
 from lnl_jax.runtime import files
-from lnl_jax.sweeps.entries import FindData, PlannedRun, data_for, plan_runs
+from lnl_jax.sweeps.entries import FindData, SweepRun, data_for, list_runs
 from lnl_jax.sweeps.results import ERROR_LOG, FORMAT, SETTINGS, run_folder, split_name, stored_identity
 
 REPLACED = "replaced"
@@ -39,7 +39,7 @@ def _claim(folder: Path, settings: Mapping[str, str]) -> None:
     _hold_to(folder / SETTINGS, "settings", settings, "that folder holds a sweep with the settings {}")
 
 
-def _outdated_runs(folder: Path, runs: Sequence[PlannedRun]) -> Iterator[Path]:
+def _outdated_runs(folder: Path, runs: Sequence[SweepRun]) -> Iterator[Path]:
     """Stored runs of these entries whose method or network has been edited, on any config and with any seed."""
     digests_by_label: dict[str, dict[str, str]] = {}
     for run in {run.label: run for run in runs}.values():
@@ -52,7 +52,7 @@ def _outdated_runs(folder: Path, runs: Sequence[PlannedRun]) -> Iterator[Path]:
             yield place
 
 
-def _set_aside_outdated(folder: Path, runs: Sequence[PlannedRun]) -> None:
+def _set_aside_outdated(folder: Path, runs: Sequence[SweepRun]) -> None:
     """Move runs of older code out of the tables, so that no cell mixes two versions. Nothing is deleted."""
     outdated = list(_outdated_runs(folder, runs))
     if not outdated:
@@ -67,8 +67,8 @@ def _set_aside_outdated(folder: Path, runs: Sequence[PlannedRun]) -> None:
 
 
 def _with_benchmarks(
-    folder: Path, runs: Sequence[PlannedRun], find_data: FindData
-) -> Iterator[tuple[PlannedRun, experiment.Benchmark]]:
+    folder: Path, runs: Sequence[SweepRun], find_data: FindData
+) -> Iterator[tuple[SweepRun, experiment.Benchmark]]:
     """Each run with its rows, which are loaded once for all runs that share them."""
     for (column, seed), group in groupby(runs, key=lambda run: (run.column, run.config.seed)):
         sharing = list(group)
@@ -80,9 +80,7 @@ def _with_benchmarks(
         yield from ((run, benchmark) for run in sharing)
 
 
-def _is_finished(
-    place: Path, run: PlannedRun, benchmark: experiment.Benchmark, measures: Mapping[str, Measure]
-) -> bool:
+def _is_finished(place: Path, run: SweepRun, benchmark: experiment.Benchmark, measures: Mapping[str, Measure]) -> bool:
     if not all((place / f"{name}.json").exists() for name in ("result", *measures)):
         return False
     identity = runner.identity(run.config, experiment.with_verified(run.config, benchmark).fingerprint)
@@ -128,7 +126,7 @@ def sweep(
     find_data = data_for(data)
     own_part, part_count = part
     require(1 <= own_part <= part_count, f"part {own_part} of {part_count} does not exist; count from 1")
-    all_runs = plan_runs(entries, configs, seeds, shared_settings, vary or {}, find_data)
+    all_runs = list_runs(entries, configs, seeds, shared_settings, vary or {}, find_data)
     _claim(folder, shared_settings)
     _set_aside_outdated(folder, all_runs)
 

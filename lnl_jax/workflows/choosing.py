@@ -69,14 +69,14 @@ def _leaning(class_weight: ClassWeight, class_names: list[str], class_shares: np
 
 def _bare_model(lesson: Lesson, nets: Sequence[Net]) -> Model:
     """The model that is `nets` alone, as they were trained."""
-    plan, class_names = lesson.plan, lesson.judgement.case.class_names
+    blueprint, class_names = lesson.blueprint, lesson.judgement.case.class_names
     return Model(
         class_names=class_names,
-        label_type=plan.data.label_type,
-        method=plan.setup.method,
-        form=plan.form,
-        encoder=plan.encoder,
-        network=plan.network,
+        label_type=blueprint.data.label_type,
+        method=blueprint.setup.method,
+        form=blueprint.form,
+        encoder=blueprint.encoder,
+        network=blueprint.network,
         nets=[{"params": net.params, "batch_stats": net.stats} for net in nets],
         scorer=lesson.judgement.posterior.scorer,
         blend=Blend((), np.ones(1, np.float32), np.zeros(len(class_names), np.float32)),
@@ -88,20 +88,20 @@ def _name(kind: str, part: Part, lesson: Lesson) -> str:
     if len(parts) < 2:
         return kind
     if part == parts[0]:
-        return f"{kind} on the {lesson.plan.data.kind.value}"
+        return f"{kind} on the {lesson.blueprint.data.kind.value}"
     return f"{kind} on the {'columns' if part.is_columns else 'text'}"
 
 
 def _net_opinion(lesson: Lesson, fold: int, final_nets: Callable[[], Sequence[Net]]) -> np.ndarray:
     """The logits, [H, C], on the units of one fold, of nets that did not learn from it."""
     folds = lesson.folds
-    if isinstance(lesson.plan.network, Finetuned):  # too slow to train twice, so it never saw the fold
+    if isinstance(lesson.blueprint.network, Finetuned):  # too slow to train twice, so it never saw the fold
         nets = final_nets()
     else:
         with warnings.catch_warnings(action="ignore", category=DataWarning):  # the final training gives them once
             nets = fitting.train_nets(replace(lesson, used=lesson.used & (folds.of_rows != fold)), quiet=True)
     rows = lesson.judgement.case.rows[folds.first_rows[folds.of_units == fold]]
-    return _bare_model(lesson, nets).net_logits(lesson.plan.data, lesson.encoded, rows)
+    return _bare_model(lesson, nets).net_logits(lesson.blueprint.data, lesson.encoded, rows)
 
 
 def choose(
@@ -124,7 +124,7 @@ def choose(
     class_shares = (targets.sum(0) + 0.5) / (targets.sum() + targets.shape[1] / 2)
 
     candidates = []
-    if lesson.plan.tries_learners(len(vectors)):
+    if lesson.blueprint.tries_learners(len(vectors)):
         parts = case.evidence.parts or (Part(0, vectors.shape[1]),)
         candidates = learners.candidates(parts, *targets.shape)
     is_all_columns = all(part.is_columns for _, part in candidates)

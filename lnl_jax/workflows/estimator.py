@@ -136,7 +136,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31 - 1)
-        plan = fitting.plan_training(
+        blueprint = fitting.blueprint_for(
             data,
             method=self.method,
             finetune=False,
@@ -147,9 +147,11 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
             seed=int(seed),
         )
         choosing.check_class_weight(self.class_weight, names)
-        lesson = fitting.prepare_lesson(plan, Review(), quiet=True, row_weights=row_weights)
+        lesson = fitting.prepare_lesson(blueprint, Review(), quiet=True, row_weights=row_weights)
         self.model_ = choosing.in_memory(lesson, self.class_weight, quiet=True)
-        self.findings_ = results.audit_result(plan.data, lesson.judgement.findings, {}, lesson.judgement.case.copies)
+        self.findings_ = results.audit_result(
+            blueprint.data, lesson.judgement.findings, {}, lesson.judgement.case.copies
+        )
         return self
 
     def _classify(self, X: Any) -> Predictions:

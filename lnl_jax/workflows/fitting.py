@@ -37,7 +37,7 @@ FEWEST_TO_TRY_A_NET = 100  # distinct rows
 
 
 @dataclass(frozen=True)
-class Plan:
+class Blueprint:
     """What is to be trained. Making one is quick, and refuses bad settings before any row is encoded.
 
     Attributes:
@@ -84,15 +84,15 @@ class Lesson:
     """What the training loop is given.
 
     Attributes:
-        plan: What is to be trained.
-        encoded: The vectors of `plan.data`.
+        blueprint: What is to be trained.
+        encoded: The vectors of `blueprint.data`.
         judgement: The audit of its labels.
         used: bool[M], which of the judgement's labelled rows the nets learn from.
         row_weights: float[M], how much each of those rows counts.
         folds: The rows on which the model's candidates are tried.
     """
 
-    plan: Plan
+    blueprint: Blueprint
     encoded: Encoded
     judgement: Judgement
     used: np.ndarray
@@ -102,20 +102,22 @@ class Lesson:
     @cached_property
     def source(self) -> Source:
         """The used rows, with a person's label in place of the given one where there is one."""
-        plan, case, inferred = self.plan, self.judgement.case, self.judgement.posterior
+        blueprint, case, inferred = self.blueprint, self.judgement.case, self.judgement.posterior
         given = case.evidence.labels[self.used]
-        if plan.data.annotations:  # the consensus is better than the vote
+        if blueprint.data.annotations:  # the consensus is better than the vote
             given = inferred.truth[self.used, :-1].argmax(1)
         verified = case.evidence.verified[self.used]
         labels = np.where(verified >= 0, verified, given)
         refuted = np.where(labels == given, -1, given)
-        inputs = net_inputs(plan.network, plan.encoder, inferred.scorer, plan.data, self.encoded, case.rows[self.used])
+        inputs = net_inputs(
+            blueprint.network, blueprint.encoder, inferred.scorer, blueprint.data, self.encoded, case.rows[self.used]
+        )
         return Source(inputs, labels, len(case.class_names), verified >= 0, refuted)
 
     @property
     def memory(self) -> Memory | None:
         """What the method is told of the audit, if it asks for that. A row's chances sum to its weight."""
-        as_memory = methods.declaration(self.plan.setup.method).needs.posterior
+        as_memory = methods.declaration(self.blueprint.setup.method).needs.posterior
         weights = (self.row_weights / self.row_weights.mean()).astype(np.float32)[self.used, None]
         return as_memory(self.judgement.posterior.truth[self.used] * weights, self.source.labels) if as_memory else None
 
@@ -147,7 +149,7 @@ def _is_tabular(data: Dataset) -> bool:
     return data.kind is Kind.TABLE
 
 
-def plan_training(
+def blueprint_for(
     data: Dataset,
     *,
     method: str,
@@ -158,7 +160,7 @@ def plan_training(
     image_size: int,
     seed: int,
     work_format: int | None = None,
-) -> Plan:
+) -> Blueprint:
     """Choose the encoder and the setup for the training rows `data`. The options are those of `lnl_jax.train`.
 
     A run that began under an earlier `work_format` goes on as it began. Up to format 2, that is on the rows' main part
@@ -191,62 +193,70 @@ def plan_training(
     for key in sorted(unread(setup) & set(changes)):
         warn(f"{setup.method} does not read {key}, so setting it changes nothing")
     network = Finetuned(setup.augment.crop) if finetune else Head(setup.model.width, setup.model.depth)
-    return Plan(data, encoder, setup, network, work_format, frozenset(changes))
+    return Blueprint(data, encoder, setup, network, work_format, frozenset(changes))
 
 
 def _recipe(setup: Setup) -> Any:
     return methods.recipe(setup.method, setup.train.budget._replace(from_scratch=False), setup)
 
 
-def _told_the_noise_rate(plan: Plan, rate: float | None) -> Plan:
-    """`plan` with the audit's estimate in the settings that depend on the noise rate, so that there is only one."""
-    if rate is None or plan.began_earlier:
-        return plan
+def _told_the_noise_rate(blueprint: Blueprint, rate: float | None) -> Blueprint:
+    """`blueprint` with the audit's estimate in each setting that depends on the noise rate."""
+    if rate is None or blueprint.began_earlier:
+        return blueprint
     rate = round(rate, 2)
     # A mixture splits even clean rows in two. The fewer labels are wrong, the sooner such a split is overruled.
     by_rate = {NOISE_RATE_KEY: min(rate, 0.99), "dividemix.least_clean": max(round(1 - rate, 2), 0.5)}
-    idle = unread(plan.setup) | plan.chosen
-    return replace(plan, setup=override(plan.setup, {key: value for key, value in by_rate.items() if key not in idle}))
+    idle = unread(blueprint.setup) | blueprint.chosen
+    return replace(
+        blueprint, setup=override(blueprint.setup, {key: value for key, value in by_rate.items() if key not in idle})
+    )
 
 
-def prepare_lesson(plan: Plan, review: Review, *, quiet: bool, row_weights: np.ndarray | None = None) -> Lesson:
+def prepare_lesson(
+    blueprint: Blueprint, review: Review, *, quiet: bool, row_weights: np.ndarray | None = None
+) -> Lesson:
     """Encode and judge the training rows.
 
     Args:
-        plan: What is to be trained.
+        blueprint: What is to be trained.
         review: What people have decided.
         quiet: Show no progress.
-        row_weights: How much each row of `plan.data` counts. By default all count alike.
+        row_weights: How much each row of `blueprint.data` counts. By default all count alike.
     """
-    needs = methods.declaration(plan.setup.method).needs
-    require(row_weights is None or needs.posterior, f"{plan.setup.method} cannot weigh rows; auto can")
-    encoded = encoders.encode(plan.encoder, plan.data, quiet=quiet)
+    needs = methods.declaration(blueprint.setup.method).needs
+    require(row_weights is None or needs.posterior, f"{blueprint.setup.method} cannot weigh rows; auto can")
+    encoded = encoders.encode(blueprint.encoder, blueprint.data, quiet=quiet)
     lift = None
-    if plan.work_format == 1:  # that release scaled all of a vector's columns alike
-        rows = [row for row in encoded.readable if plan.data.labels[row] or review.true_labels.get(plan.data.ids[row])]
+    if blueprint.work_format == 1:  # that release scaled all of a vector's columns alike
+        rows = [
+            row
+            for row in encoded.readable
+            if blueprint.data.labels[row] or review.true_labels.get(blueprint.data.ids[row])
+        ]
         lift = Lift.fit_evenly(encoded.embeddings[rows])
-    judgement = judge(plan.data, encoded, review, seed=plan.setup.seed, quiet=quiet, lift=lift)
+    judgement = judge(blueprint.data, encoded, review, seed=blueprint.setup.seed, quiet=quiet, lift=lift)
     case = judgement.case
-    plan = _told_the_noise_rate(plan, judgement.findings.summary["noise_rate"])
+    blueprint = _told_the_noise_rate(blueprint, judgement.findings.summary["noise_rate"])
 
     # A person's word is final: their label replaces the given one, and their rows of no class are left out.
     used = case.evidence.verified != posterior.NO_CLASS
     require(used.any(), "every row was verified as of no class, so there is nothing to learn")
 
-    is_finetuned = isinstance(plan.network, Finetuned)
-    folds = trial_folds(case.evidence, plan.setup.seed, only_one=is_finetuned, spare_verified=needs.clean_labels)
+    is_finetuned = isinstance(blueprint.network, Finetuned)
+    folds = trial_folds(case.evidence, blueprint.setup.seed, only_one=is_finetuned, spare_verified=needs.clean_labels)
     distinct_rows = len(folds.first_rows)
-    if plan.began_earlier or (distinct_rows < FEWEST_TO_TRY_A_NET and not plan.tries_learners(distinct_rows)):
+    if blueprint.began_earlier or (distinct_rows < FEWEST_TO_TRY_A_NET and not blueprint.tries_learners(distinct_rows)):
         folds = folds._replace(tried=[])
     if is_finetuned:
         used &= ~np.isin(folds.of_rows, folds.tried)
     weights = np.ones(len(used)) if row_weights is None else row_weights[case.rows]
-    return Lesson(plan, encoded, judgement, used, weights, folds)
+    return Lesson(blueprint, encoded, judgement, used, weights, folds)
 
 
 def train_nets(lesson: Lesson, *, quiet: bool) -> Sequence[Net]:
     """Run the method to its end, without checkpoints."""
-    setup = lesson.plan.setup
+    setup = lesson.blueprint.setup
     recipe = _recipe(setup)
     classifier = build_model(setup.model, lesson.source.classes, recipe)
     options: dict[str, Any] = {"augmentation": setup.augment, "seed": setup.seed}

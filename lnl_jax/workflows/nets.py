@@ -1,6 +1,7 @@
 """Running a model's trained nets on new rows. JAX is imported only here, so a model without nets starts without it."""
 
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import numpy as np
@@ -36,15 +37,15 @@ def mean_logits(classifier: Classifier, crop: float, nets: list[Tree], inputs: A
 def load(classifier: Classifier, crop: float, nets: list[Tree]) -> Callable[[Inputs], np.ndarray]:
     """Put `nets` on the devices, and return `mean_logits` as a function of any number of rows."""
     on_devices = parallel.replicate(nets)
-    step = parallel.pmap(lambda nets, _, share: parallel.gather(mean_logits(classifier, crop, nets, share)))
+    step = parallel.on_this_host(partial(mean_logits, classifier, crop))
 
     def run(inputs: Inputs) -> np.ndarray:
         few, many = VECTORS_AT_ONCE if len(inputs.shape) == 2 else IMAGES_AT_ONCE
-        size = jax.device_count() * (few if len(inputs) <= FEW_ROWS else many)
+        size = jax.local_device_count() * (few if len(inputs) <= FEW_ROWS else many)
         rows = np.resize(np.arange(len(inputs)), (-(-len(inputs) // size), size))
         loaded = batches.prefetch(inputs.__getitem__, list(rows)) if len(rows) > 1 else [inputs[rows[0]]]
         with hardware.float32_products():
-            logits = [np.asarray(step(on_devices, None, parallel.shard(batch))) for batch in loaded]
+            logits = [step(on_devices, batch) for batch in loaded]
         return np.concatenate(logits)[: len(inputs)]
 
     return run

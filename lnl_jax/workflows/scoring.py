@@ -63,13 +63,13 @@ def _class_numbers(labels: list[str], class_names: list[str]) -> np.ndarray:
 
 def prepare_exam(lesson: Lesson, data: Dataset, *, quiet: bool) -> Exam:
     """Encode the held-out rows `data` as the lesson's rows were."""
-    plan = lesson.plan
-    encoded = encode_alike(plan.encoder, data, lesson.encoded.embeddings.shape[1], quiet=quiet)
+    blueprint = lesson.blueprint
+    encoded = encode_alike(blueprint.encoder, data, lesson.encoded.embeddings.shape[1], quiet=quiet)
     rows = np.array([row for row in encoded.readable.tolist() if data.labels[row]])
     require(len(rows), "the test split has no readable row with a label")
     class_names = lesson.judgement.case.class_names
     labels = _class_numbers([data.labels[row] for row in rows], class_names)
-    inputs = net_inputs(plan.network, plan.encoder, lesson.judgement.posterior.scorer, data, encoded, rows)
+    inputs = net_inputs(blueprint.network, blueprint.encoder, lesson.judgement.posterior.scorer, data, encoded, rows)
     return Exam(data, encoded, rows, Source(inputs, labels, len(class_names)))
 
 
@@ -104,7 +104,7 @@ def _trial_answers(trial: Trial, lesson: Lesson) -> Answers:
 def _test_figures(answers: Answers, lesson: Lesson, exam: Exam) -> dict[str, Any]:
     """The accuracy on the held-out rows, with and without those that copy training rows."""
     is_taught = lesson.judgement.findings.verdict != "left_out"
-    is_leaked = leaks.leaked_rows(lesson.plan.data, lesson.encoded, is_taught, exam.data, exam.encoded)[exam.rows]
+    is_leaked = leaks.leaked_rows(lesson.blueprint.data, lesson.encoded, is_taught, exam.data, exam.encoded)[exam.rows]
     return {
         "test_accuracy": float(answers.is_right.mean()),
         "test_splits": list(dict.fromkeys(exam.data.splits or ())),

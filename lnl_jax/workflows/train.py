@@ -21,7 +21,7 @@ from lnl_jax.loop import runner, workdir
 from lnl_jax.runtime import files
 from lnl_jax.workflows import charts, choosing, fitting, prepare, results, scoring, stored
 from lnl_jax.workflows.choosing import ClassWeight
-from lnl_jax.workflows.fitting import Lesson, Plan
+from lnl_jax.workflows.fitting import Blueprint, Lesson
 from lnl_jax.workflows.model import Model
 from lnl_jax.workflows.prepare import PathLike, Verified
 from lnl_jax.workflows.scoring import Exam
@@ -58,7 +58,7 @@ def fit(
     """
     data = readers.read(source, columns.with_flags(reading))
     review = prepare.check(data, verified, seed)
-    plan = fitting.plan_training(
+    blueprint = fitting.blueprint_for(
         fitting.training_rows(data, review),
         method=method,
         finetune=finetune,
@@ -68,9 +68,9 @@ def fit(
         image_size=image_size,
         seed=seed,
     )
-    choosing.check_class_weight(class_weight, plan.data.labels)
-    prepare.announce_columns(data, plan.encoder, quiet=quiet)
-    lesson = fitting.prepare_lesson(plan, review, quiet=quiet)
+    choosing.check_class_weight(class_weight, blueprint.data.labels)
+    prepare.announce_columns(data, blueprint.encoder, quiet=quiet)
+    lesson = fitting.prepare_lesson(blueprint, review, quiet=quiet)
     return choosing.in_memory(lesson, class_weight, quiet=quiet)
 
 
@@ -78,18 +78,18 @@ def _without(data: Dataset, ids: set[str]) -> Dataset:
     return data.take(np.flatnonzero([name not in ids for name in data.ids])) if ids else data
 
 
-def _held_out(data: Dataset, plan: Plan, test: Input | None, columns: Columns) -> Dataset | None:
+def _held_out(data: Dataset, blueprint: Blueprint, test: Input | None, columns: Columns) -> Dataset | None:
     """The rows to score on: `test` if it is given, and else the input's own."""
     if test is not None:
-        given = readers.read(test, columns, form=plan.form)
+        given = readers.read(test, columns, form=blueprint.form)
         require(any(given.labels), "the test data has no labels")
         given = scoring.held_out_rows(given) or given
-        spelling = split_spellings.respellings(set(given.labels), set(plan.data.labels), "the test data", columns)
+        spelling = split_spellings.respellings(set(given.labels), set(blueprint.data.labels), "the test data", columns)
         return dataclasses.replace(given, labels=[spelling.get(label, label) for label in given.labels])
     if data.test is not None and any(data.test.labels):
         return data.test
-    found = scoring.held_out_rows(data) if plan.data.splits else None
-    if found is None and (data.test is not None or (plan.data.splits and data.held_out.any())):
+    found = scoring.held_out_rows(data) if blueprint.data.splits else None
+    if found is None and (data.test is not None or (blueprint.data.splits and data.held_out.any())):
         warn("the held-out rows have no labels, so the model is not scored")
     return found
 
@@ -100,7 +100,7 @@ def _fingerprint(lesson: Lesson, exam: Exam | None) -> str:
     def content(data: Dataset, encoded: Encoded) -> list[np.ndarray]:
         return [np.array(data.labels), np.array([encoded.fingerprint]) if encoded.fingerprint else encoded.embeddings]
 
-    data = lesson.plan.data
+    data = lesson.blueprint.data
     evidence = [*(data.pred_probs or {}).values(), *(data.name_embeddings or {}).values()]
     if data.annotations:
         evidence += [data.annotations.row, data.annotations.annotator, data.annotations.label]
@@ -146,7 +146,7 @@ def _distrusted(lesson: Lesson, run: runner.Run) -> np.ndarray:
     """bool[N]: training did not take the row at its word. A method that selects rows overrules the audit."""
     case = lesson.judgement.case
     distrusted = ~np.isin(lesson.judgement.findings.verdict, ("keep", "left_out"))
-    if methods.declaration(lesson.plan.setup.method).judges_labels and "clean" in run.selections:
+    if methods.declaration(lesson.blueprint.setup.method).judges_labels and "clean" in run.selections:
         was_corrected = lesson.source.labels != case.evidence.labels[lesson.used]
         was_dropped = ~run.selections["clean"].any(0)
         is_confirmed = case.evidence.verified[lesson.used] >= 0
@@ -158,16 +158,18 @@ def _write_distrusted(path: Path, lesson: Lesson, distrusted: np.ndarray, decide
     findings = lesson.judgement.findings
     verdict = np.where(distrusted & (findings.verdict == "keep"), "unsure", findings.verdict)
     rows = findings.order[distrusted[findings.order]]
-    results.write_rows(path, lesson.plan.data, dataclasses.replace(findings, verdict=verdict), decided_labels, rows)
+    results.write_rows(
+        path, lesson.blueprint.data, dataclasses.replace(findings, verdict=verdict), decided_labels, rows
+    )
 
 
 def _result(lesson: Lesson, run: runner.Run, distrusted: np.ndarray) -> dict[str, Any]:
     """The content of `result.json`, but for the scores on held-out rows."""
-    case, setup, data = lesson.judgement.case, lesson.plan.setup, lesson.plan.data
+    case, setup, data = lesson.judgement.case, lesson.blueprint.setup, lesson.blueprint.data
     kept = np.bincount(case.evidence.labels[~distrusted[case.rows]], minlength=len(case.class_names))
     result = run.result | {
         "rows": len(data),
-        "columns": prepare.column_roles(data, lesson.plan.encoder),
+        "columns": prepare.column_roles(data, lesson.blueprint.encoder),
         "distrusted": int(distrusted.sum()),
         "estimated_noise_rate": lesson.judgement.findings.summary["noise_rate"],
         "kept_per_class": dict(zip(case.class_names, kept.tolist(), strict=True)),
@@ -231,7 +233,7 @@ def train(
     outputs = [folder / name for name in OUTPUTS]
     prepare.protect_inputs([*data.origins, *prepare.verified_paths(verified)], outputs)
     workdir.check_free(folder)
-    plan = fitting.plan_training(
+    blueprint = fitting.blueprint_for(
         fitting.training_rows(data, review),
         method=method,
         finetune=finetune,
@@ -242,17 +244,17 @@ def train(
         seed=seed,
         work_format=None if replace else workdir.stored_format(folder),
     )
-    choosing.check_class_weight(class_weight, plan.data.labels)
-    prepare.announce_columns(data, plan.encoder, quiet=quiet)
-    held_out = _held_out(_without(data, review.left_out), plan, test, columns)
+    choosing.check_class_weight(class_weight, blueprint.data.labels)
+    prepare.announce_columns(data, blueprint.encoder, quiet=quiet)
+    held_out = _held_out(_without(data, review.left_out), blueprint, test, columns)
     prepare.protect_inputs(held_out.origins if held_out else (), outputs)
 
-    lesson = fitting.prepare_lesson(plan, review, quiet=quiet)
+    lesson = fitting.prepare_lesson(blueprint, review, quiet=quiet)
     exam = scoring.prepare_exam(lesson, held_out, quiet=quiet) if held_out else None
     data_fingerprint = _fingerprint(lesson, exam)
-    work = _work_folder(folder, runner.identity(lesson.plan.setup, data_fingerprint), may_replace=replace)
+    work = _work_folder(folder, runner.identity(lesson.blueprint.setup, data_fingerprint), may_replace=replace)
     with runner.trained(
-        lesson.plan.setup,
+        lesson.blueprint.setup,
         lesson.source,
         exam.source if exam else None,
         work,

@@ -6,7 +6,7 @@ from helpers import COLOURS, blobs, refusal
 
 from lnl_jax.config import override, validate
 from lnl_jax.errors import InputError
-from lnl_jax.experiment import load_benchmark, presets
+from lnl_jax.experiment import load_benchmark, open_run, presets
 from lnl_jax.experiment.cli import main
 from lnl_jax.loop.workdir import work_folder
 
@@ -103,6 +103,36 @@ def test_images_pass_through_every_phase(tmp_path):
     assert [row["phase"] for row in rows] == ["warm-up", "main", "main"]
     assert rows[-1]["test_accuracy"] > 0.9
     assert result(tmp_path / "run")["rows"] == 200
+
+
+def cifar_like(path, each):
+    """Images of 100 classes, in CIFAR's layout."""
+    labels = np.arange(100 * each) % 100
+    images = np.random.default_rng(0).integers(256, size=(len(labels), 32, 32, 3), dtype=np.uint8)
+    test = {"test_images": images[:20], "test_labels": labels[:20]}
+    np.savez(path, images=images, labels=labels, superclass=np.arange(100) % 20, **test)
+    return path
+
+
+def test_the_main_config_passes_through_every_phase(tmp_path):
+    flags = ["--config=cifar100_asym40", f"--data={cifar_like(tmp_path / 'c.npz', 1)}", "--epochs=3", "--limit=32"]
+    assert main([*flags, f"--workdir={tmp_path / 'run'}", "--set", "train.batch_size=16"]) == 0
+    rows = [json.loads(line) for line in (tmp_path / "run/metrics.jsonl").read_text().splitlines()]
+    assert [row["phase"] for row in rows] == ["warm-up", "main", "main"]
+    assert min(rows[-1][term] for term in ("labelled", "contrastive", "hambr")) > 0
+    assert result(tmp_path / "run")["config"]["model"]["name"] == "resnet18"
+
+
+def test_one_command_embeds_and_trains_and_its_run_does_not_load_other_data(tmp_path, backbone):
+    flags = ["--config=cifar100_asym40", f"--data={cifar_like(tmp_path / 'c.npz', 2)}", "--method=ce", "--epochs=2"]
+    flags += [f"--backbone={backbone}", f"--workdir={tmp_path / 'run'}", "--set", "data.backbone_size=28"]
+    for resumed_from in (0, 2):
+        assert main(flags) == 0
+        assert result(tmp_path / "run")["resumed_from_epoch"] == resumed_from
+    run = open_run(tmp_path / "run")
+    assert (run.config.model.name, run.input_shape) == ("mlp", (48,))
+    with pytest.raises(InputError, match="was given its data"):
+        load_benchmark(run.config)
 
 
 def test_a_folder_that_holds_something_else_is_left_alone(tmp_path, capsys):

@@ -161,8 +161,8 @@ def test_auto_leans_on_labels_and_sure_rows_only_in_heavy_noise(wrong, refining,
 
 
 def test_auto_sweeps_for_its_posterior_but_not_to_skip_refining(monkeypatch):
-    watched = Mock(wraps=inference.sweep)
-    monkeypatch.setattr(inference, "sweep", watched)
+    watched = Mock(wraps=inference.survey)
+    monkeypatch.setattr(inference, "survey", watched)
     run("auto", {"auto.fewest_to_refine": 1000}, test=None)
     assert watched.call_count == 1
 

@@ -105,8 +105,8 @@ def initial(method, labels):
     return jax.device_get(jax.jit(method.init)(labels))
 
 
-def planned(method, memory, labels, **sweep):
-    return jax.device_get(jax.jit(method.plan)(KEY, jax.device_get(memory), sweep, labels))
+def planned(method, memory, labels, **survey):
+    return jax.device_get(jax.jit(method.plan)(KEY, jax.device_get(memory), survey, labels))
 
 
 def assert_idle_without_rows(step, params, memory, batch):
@@ -293,11 +293,11 @@ def test_rrl_corrects_labels_by_their_neighbours():
         return np.where(((soft[range(60), given] > 1 / 3) | labels.verified)[:, None], EYE[given], soft)
 
     _, warmup, main = (phase.method for phase in rrl(BUDGET, RRLConfig(dimensions=3, neighbours=5)))
-    sweep = jax.tree.map(lambda x: x[None], {"features": features, "logits": logits, "own": AUTOENCODER})
+    survey = jax.tree.map(lambda x: x[None], {"features": features, "logits": logits, "own": AUTOENCODER})
     memory, soft = initial(main, labels), reset(p)
-    assert_allclose(planned(warmup, memory, labels, **sweep).memory["prototypes"], unit(EYE[given].T @ z), atol=1e-5)
+    assert_allclose(planned(warmup, memory, labels, **survey).memory["prototypes"], unit(EYE[given].T @ z), atol=1e-5)
     for _ in range(2):
-        memory |= planned(main, memory, labels, **sweep).memory
+        memory |= planned(main, memory, labels, **survey).memory
         soft = reset((p + votes(z, soft, 5)) / 2)
         assert_allclose(memory["soft_labels"], soft, atol=1e-5)
     working, trusted = soft.argmax(1), soft.max(1) > 0.9

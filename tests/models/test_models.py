@@ -1,5 +1,7 @@
 import os
+import re
 import shutil
+from collections import Counter
 
 import chex
 import flax.linen as nn
@@ -9,6 +11,7 @@ import pytest
 
 from lnl_jax import InputError
 from lnl_jax.models import ModelConfig, build_model, convolution, layers, weights, winograd
+from lnl_jax.models.resnet import ResNet
 
 
 @pytest.mark.parametrize(
@@ -111,3 +114,19 @@ def test_a_wrong_folder_of_weights_names_the_cause(backbone, tmp_path, file, con
     (folder / file).write_text(content)
     with pytest.raises(InputError, match=cause):
         weights.load_variables(folder, weights.architecture(folder))
+
+
+def test_an_accelerator_gets_native_convolutions_and_pooling():
+    model = build_model(ModelConfig("cifar_resnet18"), 10).clone(backbone=ResNet())
+    images = np.zeros((2, 32, 32, 3), np.float32)
+    variables = jax.eval_shape(lambda: model.init(jax.random.key(0), images, False))
+
+    def operations():
+        loss = jax.grad(lambda variables: model.apply(variables, images, True, mutable=True)[0]["logits"].sum())
+        return Counter(re.findall(r"stablehlo\.(\w+)", jax.jit(loss).lower(variables).as_text()))
+
+    assert operations()["dot_general"] > 50
+    with convolution.native():
+        native = operations()
+    # Twenty layers have three convolutions each, but the first needs no gradient of its input.
+    assert native["convolution"] == 59 and native["dot_general"] + native["pad"] + native["slice"] < 10

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import pytest
 
+from lnl_jax.errors import exit_code
 from lnl_jax.runtime import hardware, hosts
 from lnl_jax.runtime.compiler import Compiler
 
@@ -40,3 +41,11 @@ def test_a_process_that_is_shown_one_gpu_takes_it_whatever_its_rank(visible, dev
     monkeypatch.setattr(jax.distributed, "initialize", initialize := Mock())
     hosts.join()
     assert initialize.call_args.kwargs["local_device_ids"] == device_ids
+
+
+def test_a_full_accelerator_gets_one_line(capsys):
+    def command():
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory while trying to allocate 8589934592 bytes.")
+
+    assert exit_code(command) == 1
+    assert capsys.readouterr().err.startswith("error: the accelerator is out of memory; lower")

@@ -4,18 +4,21 @@ import json
 import os
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import chex
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
+import pandas
 import pytest
-from helpers import ROOT, refusal
+from helpers import ROOT, photo_folder, refusal
 
+import lnl_jax
 from lnl_jax.config import FeedConfig
 from lnl_jax.errors import Terminated
 from lnl_jax.experiment.cli import main
@@ -34,8 +37,12 @@ FLAGS = [
 ]
 
 
-@contextmanager
 def processes(folder, count, *flags):
+    return together(count, [ROOT / "experiments/run.py", *FLAGS, *flags, f"--workdir={folder}"])
+
+
+@contextmanager
+def together(count, arguments, own_environment=lambda number: {}):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{free.getsockname()[1]}"
@@ -44,9 +51,13 @@ def processes(folder, count, *flags):
         children = []
         for number in range(count):
             joining = [f"--coordinator={address}", f"--processes={count}", f"--process={number}"] * (count > 1)
-            command = [sys.executable, ROOT / "experiments/run.py", *FLAGS, *flags, f"--workdir={folder}", *joining]
+            command = [sys.executable, *arguments, *joining]
             child = subprocess.Popen(
-                command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+                command,
+                env=environment | own_environment(number),
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                text=True,
             )
             children.append(stack.enter_context(child))
             stack.callback(child.kill)
@@ -171,3 +182,21 @@ def test_a_process_reads_only_its_share(monkeypatch):
 
 def test_several_hosts_need_a_shared_folder(capsys):
     assert "--workdir that all" in refusal(main, ["--config=digits_open40", "--distributed"], capsys)
+
+
+def test_two_hosts_share_the_encoding_and_find_what_one_does(tmp_path, backbone):
+    photo_folder(tmp_path / "photos")
+    lnl_jax.audit(tmp_path / "photos", tmp_path / "one", backbone=backbone, image_size=28, quiet=True)
+    command = ["-m", "lnl_jax", "audit", tmp_path / "photos", "--backbone", backbone, "--image-size=28"]
+
+    def own_host(number):
+        return {"LNL_CACHE": str(tmp_path / f"cache{number}"), "JAX_NUM_CPU_DEVICES": "2"}
+
+    with together(2, [*command, "--out", tmp_path / "two"], own_host) as children:
+        first, second = finish(children)
+    assert "90 rows in 3 classes" in first and "rows in" not in second
+    assert "of 45 images" in first and "of 90 images" not in first
+    found = [pandas.read_csv(tmp_path / name / "audit.csv").set_index("id").sort_index() for name in ("one", "two")]
+    pandas.testing.assert_frame_equal(*found, atol=1e-3)
+    with closing(sqlite3.connect(next((tmp_path / "cache1").glob("*.sqlite")))) as kept:
+        assert kept.execute("SELECT count(*) FROM entries").fetchone() == (45,)

@@ -10,9 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from lnl_jax.data import labels, split_spellings, votes
-from lnl_jax.data.dataset import MAX_FEATURES, Annotations, Dataset, Kind, LabelType, check_rows, in_class_order, listed
+from lnl_jax.data.dataset import Annotations, Dataset, Kind, LabelType, in_class_order, listed
 from lnl_jax.data.formats import npz
 from lnl_jax.data.formats.npz import Arrays
+from lnl_jax.data.limits import MAX_FEATURES, check_rows
 from lnl_jax.data.options import Columns, Request
 from lnl_jax.data.pictures import is_pillow_image
 from lnl_jax.errors import InputError, require, warn

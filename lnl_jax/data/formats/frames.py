@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lnl_jax.data.dataset import check_rows
 from lnl_jax.data.formats.header import column_names
 from lnl_jax.data.formats.table import Table, column_of, from_arrow, plain
+from lnl_jax.data.limits import check_rows
 from lnl_jax.data.pictures import is_pillow_image
 from lnl_jax.errors import require
 

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lnl_jax.data.dataset import check_rows
 from lnl_jax.data.formats.header import name_key
+from lnl_jax.data.limits import check_rows
 
 # Records are turned into Arrow this many at a time, since Python's own objects take ten times the memory.
 CHUNK = 2_000

@@ -6,10 +6,10 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from lnl_jax.data.dataset import check_rows
 from lnl_jax.data.formats import csv_files, json_files, xlsx
 from lnl_jax.data.formats.header import Wanted
 from lnl_jax.data.formats.table import Table, from_arrow
+from lnl_jax.data.limits import check_rows
 from lnl_jax.errors import InputError, require
 
 MAX_PARQUET_BYTES = 16 * 2**30

@@ -10,8 +10,8 @@ from typing import TextIO
 
 import charset_normalizer
 
-from lnl_jax.data.dataset import MAX_ROWS, check_rows
 from lnl_jax.data.formats.header import SEARCHED_ROWS
+from lnl_jax.data.limits import MAX_ROWS, check_rows
 from lnl_jax.errors import InputError, require, warn
 
 MAX_BYTES = 2**30

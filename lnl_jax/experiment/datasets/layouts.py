@@ -9,8 +9,8 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from lnl_jax.data import folders
 from lnl_jax.data.dataset import class_names, listed
-from lnl_jax.data.formats import folders
 from lnl_jax.errors import InputError, require, warn
 from lnl_jax.experiment.datasets import lists
 from lnl_jax.experiment.datasets.lists import plain

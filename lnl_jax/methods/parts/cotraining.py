@@ -25,7 +25,7 @@ from lnl_jax.base import (
     Rows,
     Share,
     Stream,
-    Sweep,
+    Survey,
     Tree,
     masked_mean,
 )
@@ -193,8 +193,8 @@ def co_training(
         clean = jnp.ones((NETS, len(labels.given)), bool)
         return selector.init(labels) | {"clean": clean, "prior": prior / prior.sum()}
 
-    def plan(key: Array, memory: Memory, sweep: Sweep, labels: Labels) -> Plan:
-        changed, alerts = selector.select(memory, sweep["logits"], labels)
+    def plan(key: Array, memory: Memory, survey: Survey, labels: Labels) -> Plan:
+        changed, alerts = selector.select(memory, survey["logits"], labels)
         clean = changed["clean"]
         length = jnp.full(NETS, len(labels.given)) if long else clean.sum(1)
         return Plan(changed, {"clean": clean, "noisy": ~clean}, length, alerts)

@@ -12,7 +12,7 @@ from lnl_jax.data.dataset import Dataset
 from lnl_jax.encoders import Encoded
 from lnl_jax.posterior import NO_CLASS, UNVERIFIED, calibration, counting, verdicts
 from lnl_jax.posterior.crossfit import HeldOut
-from lnl_jax.posterior.infer import conclude, look
+from lnl_jax.posterior.infer import conclude, cross_fit
 from lnl_jax.review.decisions import Review
 from lnl_jax.runtime import files
 from lnl_jax.sweeps.audits.draws import NOT_KNOWN
@@ -24,7 +24,7 @@ UNSCORED = -3  # as a true class
 OTHER = -4  # a true class that no label names
 
 
-class Looked(NamedTuple):
+class CrossFitted(NamedTuple):
     """An audit up to its calibration, which is quick to repeat with other constants.
 
     Attributes:
@@ -44,30 +44,30 @@ def encode(data: Dataset) -> Encoded:
 
 
 def true_classes(case: Case, truth: np.ndarray) -> np.ndarray:
-    """The true labels `truth` of a dataset, as `Looked.truth` has them."""
+    """The true labels `truth` of a dataset, as `CrossFitted.truth` has them."""
     number_of = {name: number for number, name in enumerate(case.class_names)} | {"": NO_CLASS, NOT_KNOWN: UNSCORED}
     return np.array([number_of.get(name, OTHER) for name in truth[case.rows]])
 
 
-def _looked(case: Case, truth: np.ndarray, cache: Path) -> Looked:
+def _cross_fitted(case: Case, truth: np.ndarray, cache: Path) -> CrossFitted:
     if not cache.exists():
-        arrays = look(case.evidence)._asdict()
+        arrays = cross_fit(case.evidence)._asdict()
         del arrays["scorer"]
         with files.replacing(cache) as partial, partial.open("wb") as file:
             np.savez(file, **arrays)
     with np.load(cache) as stored:
         seen = HeldOut(**stored, scorer=None)  # type: ignore[arg-type]
     light = replace(case, evidence=replace(case.evidence, embeddings=np.empty((0, 0), np.float32)))
-    return Looked(light, seen, true_classes(case, truth))
+    return CrossFitted(light, seen, true_classes(case, truth))
 
 
-def audit_twice(data: Dataset, truth: np.ndarray, cache: Path) -> tuple[Looked, Looked]:
+def audit_twice(data: Dataset, truth: np.ndarray, cache: Path) -> tuple[CrossFitted, CrossFitted]:
     """Audit `data`, answer its spot check truly, and audit again. The heads' work is kept in the folder `cache`."""
     encoded = encode(data)
     first = gather(data, encoded, Review(), None)
     answers = {data.ids[row]: truth[row] for row in first.spot_check if truth[row] != NOT_KNOWN}
     second = gather(data, encoded, Review.of(answers), None)
-    return _looked(first, truth, cache / "first.npz"), _looked(second, truth, cache / "second.npz")
+    return _cross_fitted(first, truth, cache / "first.npz"), _cross_fitted(second, truth, cache / "second.npz")
 
 
 def f1(is_true: np.ndarray, is_said: np.ndarray) -> float:
@@ -75,9 +75,9 @@ def f1(is_true: np.ndarray, is_said: np.ndarray) -> float:
     return 2 * np.sum(is_true & is_said) / max(is_true.sum() + is_said.sum(), 1)
 
 
-def score(looked: Looked) -> Figures:
+def score(fitted: CrossFitted) -> Figures:
     """Calibrate and decide under today's constants. Decided rows are not scored."""
-    case, seen, truth = looked
+    case, seen, truth = fitted
     evidence, labels = case.evidence, case.evidence.labels
     inferred = conclude(evidence, seen)
     verdict, suggested = verdicts.decide(evidence, inferred, case.misnamed, np.zeros(len(labels), bool))
@@ -110,6 +110,6 @@ def score(looked: Looked) -> Figures:
     return {name: float(value) for name, value in figures.items()}
 
 
-def score_both(first: Looked, second: Looked) -> Figures:
+def score_both(first: CrossFitted, second: CrossFitted) -> Figures:
     """The first audit's figures, and the second's under names that end in "_checked"."""
     return score(first) | {f"{name}_checked": value for name, value in score(second).items()}

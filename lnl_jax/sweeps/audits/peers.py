@@ -82,12 +82,12 @@ def models(data: Dataset, truth: np.ndarray) -> Figures:
         tested = tested[(truth[tested] != "") & (truth[tested] != NOT_KNOWN)]
         training, test, true_labels = data.take(taught), data.take(tested), truth[tested]
     options: dict[str, Any] = {"method": "auto", "finetune": False, "epochs": None, "settings": None, "backbone": None}
-    plan = fitting.plan_training(training, **options, image_size=prepare.DEFAULT_IMAGE_SIZE, seed=0)
-    lesson = fitting.prepare_lesson(plan, Review(), quiet=True)
+    blueprint = fitting.blueprint_for(training, **options, image_size=prepare.DEFAULT_IMAGE_SIZE, seed=0)
+    lesson = fitting.prepare_lesson(blueprint, Review(), quiet=True)
     accuracy, calibration = _model_figures(choosing.in_memory(lesson, None, quiet=True), test, true_labels)
 
     parts, vectors, labels = lesson.encoded.parts, lesson.encoded.embeddings, np.array(training.labels)
-    new = plan.encoder.encode(test, quiet=True).embeddings
+    new = blueprint.encoder.encode(test, quiet=True).embeddings
     is_kept = ~_cleanlab_flags(_plain_vectors(vectors, parts), labels, is_table=plain.has_columns(parts))
     by_plain = plain.predict(parts, vectors, labels, new)
     by_cleanlab = plain.predict(parts, vectors[is_kept], labels[is_kept], new)

@@ -9,7 +9,7 @@ from dataclasses import asdict
 import numpy as np
 
 from lnl_jax.posterior.constants import CONSTANTS
-from lnl_jax.sweeps.audits.audits import Looked, score
+from lnl_jax.sweeps.audits.audits import CrossFitted, score
 from lnl_jax.sweeps.audits.draws import Draw
 
 GRID = {
@@ -45,7 +45,7 @@ def choose(merits: Mapping[Draw, np.ndarray], without: str | None) -> int:
     return int(_mean_by_case((draw, each) for draw, each in merits.items() if draw.source != without).argmax())
 
 
-def with_sources_left_out(audits: Mapping[Draw, Looked]) -> tuple[dict[Draw, float], dict[str, float]]:
+def with_sources_left_out(audits: Mapping[Draw, CrossFitted]) -> tuple[dict[Draw, float], dict[str, float]]:
     """Each draw's F1 under the constants that are best on the other sources; and those that are best on all.
 
     A draw without wrong labels has a say too: every flag there counts against the constants.
@@ -55,8 +55,8 @@ def with_sources_left_out(audits: Mapping[Draw, Looked]) -> tuple[dict[Draw, flo
     has_errors = set()
     for place, setting in enumerate(settings):
         with constants(setting):
-            for draw, looked in audits.items():
-                figures = score(looked)
+            for draw, fitted in audits.items():
+                figures = score(fitted)
                 merits[draw][place] = figures.get("f1", -figures["flagged"])
                 has_errors |= {draw} if "f1" in figures else set()
     if len({draw.source for draw in audits}) < 2:

@@ -31,7 +31,7 @@ def _outputs(config: RunConfig, run: Run, inputs: Inputs) -> Outputs:
     """The nets' mean logits, and the first net's features and, if it has one, embedding."""
     names = ["logits", "features", *(["embedding"] if run.model.embedding else [])]
     step = inference.predict_step(run.model, names, inputs.shape[1:], config.augment)
-    found = inference.sweep(
+    found = inference.survey(
         step, parallel.replicate(run.state.nets), Feed(inputs, config.feed), config.train.batch_size
     )
     features = found["features"][0]

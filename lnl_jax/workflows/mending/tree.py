@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from lnl_jax.data import folders
 from lnl_jax.data.dataset import Dataset
-from lnl_jax.data.formats import folders
 from lnl_jax.data.options import Request
 from lnl_jax.workflows.mending import NewLabels, Step
 from lnl_jax.workflows.mending.copying import Companions, FreeNames, copy_folder, entries_under

@@ -1,7 +1,7 @@
 // Groups of exact and near copies: first those whose labels conflict, then those that leak between splits.
 
 import { act, actionButtons, keysFor } from "#page/actions.js";
-import { decisionOf, isAnswered, isDecided, isLeftOut } from "#page/answers.js";
+import { decisionOf, isAnswered, isLeftOut } from "#page/answers.js";
 import { data, givenLabel } from "#page/audit.js";
 import { decide } from "#page/decisions.js";
 import { button, byId, clamp, count, counted, element, pager, paragraph, singleClickButton } from "#page/elements.js";
@@ -23,7 +23,7 @@ const hasConflict = (rows) => labelsOf(rows).length > 1;
 function isSettled(group) {
   const labels = new Set(remaining(group).map((row) => (isAnswered(row) ? decisionOf(row) : givenLabel(row))));
   labels.delete(undefined);
-  return group.some(isDecided) && !stillLeaks(group) && labels.size < 2;
+  return group.some((row) => isAnswered(row) || isLeftOut(row)) && !stillLeaks(group) && labels.size < 2;
 }
 
 const KINDS = {

@@ -44,7 +44,7 @@ function shape() {
     [clientWidth / width, room / height].map((cells) => Math.max(1, Math.floor(cells / scale)));
   if (place.largeCells) return fitting(1.5);
   let scale = 1;
-  while (scale > 0.5 && fitting(scale)[0] * fitting(scale)[1] < LEAST_CELLS) scale -= 0.02;
+  while (scale > (isSheet ? 0.7 : 0.5) && fitting(scale)[0] * fitting(scale)[1] < LEAST_CELLS) scale -= 0.02;
   return fitting(scale);
 }
 

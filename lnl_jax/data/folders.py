@@ -7,10 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from lnl_jax.data import labels, split_spellings
-from lnl_jax.data.dataset import Dataset, Kind, check_rows, listed
+from lnl_jax.data.dataset import Dataset, Kind, listed
 from lnl_jax.data.formats import text
 from lnl_jax.data.formats.filing import Filing, file_by_folders, refuse_other_tasks
 from lnl_jax.data.formats.tree import IMAGE_SUFFIXES, TABLE_SUFFIXES, files_under
+from lnl_jax.data.limits import check_rows
 from lnl_jax.data.options import Request
 from lnl_jax.data.splits import Role, role_of
 from lnl_jax.errors import InputError, require, warn
