@@ -11,7 +11,18 @@ from speed import ours
 from speed.parts import Parts
 from speed.pieces import OutOfTime, Pieces, apart
 
-PARTS = ("overhead", "outliers", "peers", "start", "streaming", "scaling", "hambr", "rss_mgm")
+PARTS = (
+    "overhead",
+    "outliers",
+    "dividemix",
+    "embedding",
+    "winograd",
+    "start",
+    "streaming",
+    "scaling",
+    "hambr",
+    "rss_mgm",
+)
 REPORT = "speed.md"
 
 
@@ -52,5 +63,5 @@ def main(scripts: Path, argv: list[str] | None = None) -> int:
     add("--only", nargs="+", choices=PARTS, default=PARTS, help="run just these parts")
     add("--rows", type=int, help="by default CIFAR's 50,000 on an accelerator; it also cuts the papers' runs short")
     add("--epochs", type=int, default=4, help="in a run, the fastest of this many counts (default 4)")
-    add("--repeats", type=int, default=5, help="how many runs the overheads are the median of (default 5)")
+    add("--repeats", type=int, default=5, help="how many runs each figure is the median of (default 5)")
     return exit_code(lambda: _main(parser.parse_args(argv), scripts))

@@ -2,10 +2,13 @@
 
 import os
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +21,7 @@ from lnl_jax.data.source import Source
 from lnl_jax.encoders.pictures import PictureEncoder
 from lnl_jax.experiment import presets
 from lnl_jax.experiment.datasets.streams import Files, Stream
-from lnl_jax.models import Classifier, build_model
+from lnl_jax.models import Classifier, ModelConfig, build_model, winograd
 from speed import passes
 from speed.inputs import half_clean, random_source
 
@@ -93,12 +96,26 @@ def epoch(name: str, settings: Figures, rows: int, epochs: int, alone: bool) -> 
     return figures
 
 
+def winograd_gains(repeats: int) -> dict[str, list[float]]:
+    """For two networks on CIFAR, the time of a gradient without Winograd's convolution, over that with it."""
+    gains: dict[str, list[float]] = {}
+    for name in ("resnet18", "preact_resnet18"):
+        measure = partial(
+            passes.seconds_of_passes, build_model(ModelConfig(name), 10), (32, 32, 3), [passes.Pass(128)], 1
+        )
+        for _ in range(repeats):
+            with mock.patch.object(winograd, "SIDES", ()):
+                without = measure()
+            gains.setdefault(name, []).append(without / measure())
+    return gains
+
+
 def embedding(weights: Path, folder: Path, precision: str, scratch: Path) -> float:
     """Seconds for the whole job, from loading the weights on. A first, short job has compiled the network."""
     paths = sorted(map(str, folder.iterdir()))
     os.environ["LNL_PRECISION"] = precision
     for name, some in (("first", paths[: 64 if jax.default_backend() == "cpu" else 1024]), ("timed", paths)):
-        os.environ["LNL_CACHE"], start = str(scratch / name), time.perf_counter()
+        os.environ["LNL_CACHE"], start = tempfile.mkdtemp(prefix=name, dir=scratch), time.perf_counter()
         PictureEncoder(weights, 224).embed(some, quiet=True)
     return time.perf_counter() - start
 

@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ CHIP_SHARE = 0.4
 CHIP_BANDWIDTH = 9e10
 SUM_LATENCY = 1e-5
 
+BESIDE_PEER = ["Work", "Ours", "Peer", "Times as fast"]
 TURNS_FOR_AN_EPOCH = 3  # many short turns even out a machine's changing speed
 OUTLIER_PASSES: dict[str, ours.Figures] = {
     "A pass of 64 rows": {"hambr.share": 0.5, "hambr.view": "weak"},
@@ -75,32 +77,48 @@ class Parts:
     def _rows(self, on_cpu: int, otherwise: int = 50_000) -> int:
         return self.flags.rows or (on_cpu if self.on_cpu else otherwise)
 
-    def _beside_peer(self, work: str, seconds: float, script: str, *arguments: Any) -> list[str]:
-        if not self.flags.peer_python or None in arguments:
-            return [work, f"{seconds:.1f}", "no peer was given", ""]
+    def _beside_peer(self, work: str, our_side: Callable[[], float], script: str, *arguments: Any) -> list[str]:
+        """The two sides take turns, so that a slow minute hits them alike."""
         command = [self.flags.peer_python, self.scripts / "peers" / script, *arguments]
-        peer = self.pieces.get(f"peer: {work}", lambda: json.loads(_timed(command)[1].splitlines()[-1]))
-        theirs = f"{peer['seconds']:.1f} (PyTorch {peer['torch']}, {peer['device']})"
-        return [work, f"{seconds:.1f}", theirs, f"{peer['seconds'] / seconds:.2f}"]
+        seconds, peers = [], []
+        for run in range(self.flags.repeats):
+            seconds.append(self.pieces.get(f"{work} {run}", our_side))
+            if None not in command:
+                peers.append(self.pieces.get(f"peer: {work} {run}", lambda: _timed(command)[1].splitlines()[-1]))
+        if not peers:
+            return [work, median_and_range(seconds), "no peer was given", ""]
+        peer, theirs = json.loads(peers[0]), [json.loads(each)["seconds"] for each in peers]
+        ratio = statistics.median(theirs) / statistics.median(seconds)
+        described = f"{median_and_range(theirs)}, PyTorch {peer['torch']} on the {peer['device']}"
+        return [work, median_and_range(seconds), described, f"{ratio:.2f}"]
 
-    def peers(self) -> Table:
-        rows, data = self._rows(512), self.scratch / "cifar.npz"
+    def dividemix(self) -> Table:
+        rows, epochs, data = self._rows(1024), self.flags.epochs, self.scratch / "cifar.npz"
         source = inputs.random_source(rows, 10)
         np.savez(data, images=np.asarray(source.inputs), labels=source.labels, clean=inputs.half_clean(rows))
         settings = {"method": "dividemix", "model.name": "preact_resnet18"}
-        work, epochs = f"A DivideMix epoch of {rows:,} rows", self.flags.epochs
-        found = self.pieces.get(work, apart, ours.epoch, "cifar10_sym50", settings, rows, epochs, False)
-        lines = [self._beside_peer(work, found["seconds"], "time_dividemix.py", self.flags.dividemix, data, epochs)]
 
+        def our_side() -> float:
+            return apart(ours.epoch, "cifar10_sym50", settings, rows, epochs, False)["seconds"]
+
+        work = f"A DivideMix epoch of {rows:,} rows"
+        line = self._beside_peer(work, our_side, "time_dividemix.py", self.flags.dividemix, data, epochs)
+        return Table("Beside the official code, in seconds.", BESIDE_PEER, [line])
+
+    def winograd(self) -> Table:
+        gains = self.pieces.get("winograd", apart, ours.winograd_gains, self.flags.repeats)
+        lines = [[f"`{name}`", median_and_range(ratios)] for name, ratios in gains.items()]
+        return Table("A gradient without Winograd's convolution, over one with it.", ["Network", "Ratio"], lines)
+
+    def embedding(self) -> Table:
+        lines = []
         count, folder, backbone = self._rows(512, 10_000), self.scratch / "photos", weights.locate("dinov2-small")
         inputs.write_jpegs(folder, count, (512, 384))
         for precision in ("float32", "bfloat16"):
             work = f"DINOv2-small on {count:,} JPEGs in {precision}"
-            seconds = self.pieces.get(
-                work, apart, ours.embedding, backbone, folder, precision, self.scratch / precision
-            )
-            lines.append(self._beside_peer(work, seconds, "time_dinov2.py", backbone, folder, precision))
-        return Table("Beside PyTorch, in seconds.", ["Work", "Ours", "Peer", "Times as fast"], lines)
+            our_side = partial(apart, ours.embedding, backbone, folder, precision, self.scratch)
+            lines.append(self._beside_peer(work, our_side, "time_dinov2.py", backbone, folder, precision))
+        return Table("Beside transformers, in seconds.", BESIDE_PEER, lines)
 
     def _repeated(self, name: str, measure: Callable[..., Any], *arguments: Any) -> list[Any]:
         return [self.pieces.get(f"{name} {run}", apart, measure, *arguments) for run in range(self.flags.repeats)]
