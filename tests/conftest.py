@@ -8,9 +8,35 @@ import numpy as np
 import pytest
 from flax import traverse_util
 from safetensors.numpy import save_file
+from threadpoolctl import threadpool_limits
 
 from lnl_jax.models import weights
 from lnl_jax.models.dinov2 import Dinov2
+
+
+def quick_compiling():
+    """XLA's flags that halve the time to compile a tiny program. It stops at a flag that it no longer knows."""
+    yield "--xla_cpu_parallel_codegen_split_count=1"
+    if jax.__version_info__ < (0, 11):
+        yield "--xla_cpu_use_fusion_emitters=false"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_core_a_worker():
+    """The threads of BLAS and OpenMP spin while they wait, which slows the other workers many times over."""
+    with pytest.MonkeyPatch.context() as patch:
+        if "PYTEST_XDIST_WORKER" in os.environ:
+            threadpool_limits(1)
+            for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+                patch.setenv(name, "1")
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def rarer_garbage_collection():
+    """Tracing makes many small objects, and each collection would look through all that was imported."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -22,6 +48,7 @@ def private_caches(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LNL_CACHE", str(root / "embeddings"))
         patch.setenv("LNL_PRECISION", "float32")
+        patch.setenv("XLA_FLAGS", " ".join([os.environ.get("XLA_FLAGS", ""), *quick_compiling()]))
         for name, value in (
             ("compilation_cache_dir", compiled),
             ("persistent_cache_min_compile_time_secs", 0.1),

@@ -6,7 +6,7 @@ from pathlib import Path
 import lnl_jax
 from lnl_jax import Columns
 from lnl_jax.data import readers, tables
-from lnl_jax.workflows import audit_folder
+from lnl_jax.workflows import audit_folder, leaks
 
 
 def mend(source, out, labels, **flags):
@@ -17,8 +17,8 @@ def mend(source, out, labels, **flags):
         data = readers.read(source, columns)
     folder = out.parent / f"audit-for-{out.name}"
     record = audit_folder.Record(source.resolve(), columns.as_flags(), audit_folder.fingerprint(data), [])
-    with audit_folder.replacing_audit(folder, record, ()):
-        pass
+    with audit_folder.replacing_audit(folder, record, ()) as staging:
+        leaks.write_copies(staging / "copies.csv", data, [])
     decided = [[name, label, "" if label else "unknown"] for name, label in labels.items()]
     tables.write_table(folder / "decisions.csv", ["id", "label", "decision"], decided)
     return lnl_jax.apply(folder, out, verified=folder / "decisions.csv", decisions_only=True)

@@ -4,6 +4,7 @@ import sys
 
 import jax
 import numpy as np
+import pytest
 from helpers import blobs, flipped
 
 from lnl_jax import loop, methods
@@ -26,6 +27,26 @@ SETTINGS = {
 }
 INPUTS, TRUTH = blobs([33, 33, 31], features=8)
 LABELS = flipped(TRUTH, 4)
+
+# Between them, these use all that the loop offers. Each of the others is built of the same parts as one of these.
+ONE_OF_EACH_FAMILY = {
+    "auto",
+    "ce",
+    "cleannet",
+    "coteaching",
+    "dividemix",
+    "hambr",
+    "josrc",
+    "l2b",
+    "pnp",
+    "rss_mgm",
+    "sop",
+}
+
+
+def by_family(names):
+    """`names` as a test's parameters, of which all but one of each family run only under -m thorough."""
+    return [name if name in ONE_OF_EACH_FAMILY else pytest.param(name, marks=pytest.mark.thorough) for name in names]
 
 
 def run(

@@ -33,7 +33,7 @@ def anchored_noise_matrix(probabilities: Array, labels: Array) -> Array:
     rows, classes = probabilities.shape
     anchor_count = max(round(ANCHOR_SHARE * rows / classes), 1)
     _, anchors = jax.lax.top_k(probabilities.T, anchor_count)
-    counts = jax.vmap(lambda rows: jnp.bincount(labels[rows], length=classes))(anchors)
+    counts = jax.vmap(lambda of_class: jnp.bincount(of_class, length=classes))(labels[anchors])
     shares = (counts + 1 / classes) / (anchor_count + 1)  # no label is impossible
     is_rare = (shares < LEAST_CONFUSION) & ~jnp.eye(classes, dtype=bool)
     rare_share = jnp.sum(shares * is_rare, 1, keepdims=True) / jnp.maximum(is_rare.sum(1, keepdims=True), 1)

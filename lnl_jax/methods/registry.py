@@ -1,7 +1,7 @@
 """How a method is declared and found by its name. The package's methods and a user's are declared in the same way."""
 
 import dataclasses
-import inspect
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import CodeType
@@ -130,7 +130,7 @@ def _check_options(name: str, options: Any) -> None:
 def _claim(name: str, options: type | None) -> None:
     """Take a name, and the keys under it, for whoever called `register` or `register_wrapper`."""
     require(name.isidentifier(), f"a method's name must be letters, digits and underscores, not {name!r}")
-    caller = inspect.stack(context=0)[2].frame
+    caller = sys._getframe(2)  # inspect.stack would look up the file of every frame, which takes seconds in all
     site = _CallSite(caller.f_globals.get("__name__", ""), caller.f_code, caller.f_lineno)
     earlier = _CALL_SITES.get(name, site)
     require(site.repeats(earlier), f"{earlier.module} has already registered a method {name!r}; choose another name")

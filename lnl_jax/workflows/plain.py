@@ -9,7 +9,7 @@ from sklearn.preprocessing import normalize
 
 from lnl_jax.posterior import Part
 from lnl_jax.posterior.features import sample
-from lnl_jax.posterior.heads.trees import MOST_CLASSES
+from lnl_jax.posterior.heads.trees import MOST_CLASSES, threads_for
 
 MOST_ROWS_TIMES_CLASSES = 5_000_000
 
@@ -39,5 +39,5 @@ def predict(parts: tuple[Part, ...], vectors: np.ndarray, labels: np.ndarray, ne
         classifier = HistGradientBoostingClassifier(random_state=0, early_stopping="auto" if can_stop_early else False)
     if not has_columns(parts):
         vectors, new = normalize(vectors), normalize(new)
-    with warnings.catch_warnings(action="ignore"):
+    with threads_for(len(labels)), warnings.catch_warnings(action="ignore"):
         return classifier.fit(vectors, labels).predict(new)

@@ -157,7 +157,7 @@ def test_a_table_with_nanoseconds_needs_neither_pandas_nor_a_decoder_of_images(t
     for library in ("pandas", "PIL", "pillow_heif"):  # the working folder is searched first
         (tmp_path / f"{library}.py").write_text("raise ImportError")
     script = (
-        "from lnl_jax.cli import main; from lnl_jax.workflows import predict, review, train;"
+        "from lnl_jax.cli import main; from lnl_jax.workflows import predict, review;"
         "exit(main(['audit', 't.parquet', '--out', 'audit']) or main(['apply', 'audit', '--out', 'new.parquet']))"
     )
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from lnl_jax import Columns, DataWarning, InputError
-from lnl_jax.data import dataset, readers
+from lnl_jax.data import limits, readers
 from lnl_jax.data.dataset import Kind
 from lnl_jax.data.formats import text
 from lnl_jax.data.options import Form
@@ -176,7 +176,7 @@ def test_a_frame_for_each_split_and_a_column_of_vectors():
 
 
 def test_too_many_records_are_refused_before_decoding(tmp_path, monkeypatch):
-    monkeypatch.setattr(dataset, "MAX_ROWS", 200)
+    monkeypatch.setattr(limits, "MAX_ROWS", 200)
     monkeypatch.setattr(text, "MAX_ROWS", 200)
     assert len(read_text(tmp_path, "text,label\n" + '"a\nb\nc",x\n' * 200)) == 200
     monkeypatch.delattr(text, "codec_of")

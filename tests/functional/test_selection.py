@@ -87,7 +87,8 @@ STRONG = WEAK.at[4].set(WEAK[4, jnp.array([0, 2, 1])])
         ({"view_margin": False}, "ccr-r"),
         ({"prediction_margin": False}, "ccrro"),
         ({"margin_of": "given_label"}, "cc--o"),
-        ({"js_label": "one_hot"}, "-cr-o"),
+        ({"js_label": "one_hot"}, "ccr-o"),
+        ({"js_label": "one_hot", "smooth_confidence": False}, "-cr-o"),
     ],
 )
 def test_rss_mgm_subsets_and_ablations(switch, expected):

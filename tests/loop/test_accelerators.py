@@ -5,7 +5,7 @@ import jax
 import numpy as np
 import pytest
 from helpers import COLOURS
-from tiny_runs import SETTINGS, run
+from tiny_runs import SETTINGS, by_family, run
 
 from lnl_jax import methods
 from lnl_jax.config import Setup, override
@@ -26,7 +26,7 @@ def last_step(method, source=SOURCE, **settings):
     return passes.last_step(setup, recipe, build_model(setup.model, 3, recipe), source)
 
 
-@pytest.mark.parametrize("method", methods.hosts())
+@pytest.mark.parametrize("method", by_family(methods.hosts()))
 def test_a_step_on_images_under_hambr_lowers_for_tpu_and_cuda_in_bfloat16(method, monkeypatch):
     monkeypatch.setenv("LNL_PRECISION", "bfloat16")
     step, arguments = last_step(f"{method}+hambr", **{"feed.steps_per_call": 2})

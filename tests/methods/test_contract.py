@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import tiny_runs
 from helpers import ROOT
-from tiny_runs import INPUTS, LABELS, TRUTH, run
+from tiny_runs import INPUTS, LABELS, TRUTH, by_family, run
 
 from lnl_jax import methods
 from lnl_jax.base import Budget
@@ -45,7 +45,7 @@ def traced_run(method):
     return run(method, change=watched), traces
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", by_family(METHODS))
 def test_a_method_compiles_each_phase_once_resumes_exactly_and_learns(method):
     reports, traces = traced_run(method)
     assert set(traces.values()) == {1}
@@ -59,7 +59,7 @@ def test_a_method_compiles_each_phase_once_resumes_exactly_and_learns(method):
             assert ((LABELS == TRUTH) & chosen).sum() / chosen.sum() > np.mean(LABELS == TRUTH) + 0.1
 
 
-@pytest.mark.parametrize("host", ["psscl", "ce"])
+@pytest.mark.parametrize("host", by_family(["psscl", "ce"]))
 def test_hambr_at_weight_zero_is_its_host(host):
     def shared_parts(reports):
         return [(net.params["backbone"], net.params["head"], net.stats["backbone"]) for net in reports[-1].state.nets]
@@ -103,7 +103,7 @@ def test_verified_rows_always_count_as_clean(method):
     assert run(method, source=Source(INPUTS, LABELS, 3, verified))[-1].selections["clean"][:, verified].all()
 
 
-@pytest.mark.parametrize("names", [["hambr", "l2b"], pytest.param(methods.hosts(), marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("names", [["hambr"], pytest.param(methods.hosts(), marks=pytest.mark.thorough)])
 def test_one_and_four_devices_agree(tmp_path, names):
     command = [sys.executable, tiny_runs.__file__, tmp_path / "four.npz", *names]
     subprocess.run(command, env=os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}, check=True)

@@ -161,7 +161,10 @@ def test_an_npz_goes_from_audit_to_training_with_its_test_split(tmp_path):
         lnl_jax.train(tmp_path / "audit/labels.csv", tmp_path / "model", test=other_test, quiet=True)
 
 
-@pytest.mark.parametrize("method", ["auto", "dividemix", "rss_mgm", pytest.param("hambr", marks=pytest.mark.thorough)])
+SELECTORS = ("dividemix", "rss_mgm", "hambr")
+
+
+@pytest.mark.parametrize("method", ["auto", *(pytest.param(name, marks=pytest.mark.thorough) for name in SELECTORS)])
 def test_a_rare_class_survives_training(tmp_path, method):
     wrong = save_blobs(tmp_path / "data.npz", (500, 500, 15))
     result = lnl_jax.train(tmp_path / "data.npz", tmp_path / "model", method=method, quiet=True)
@@ -171,7 +174,7 @@ def test_a_rare_class_survives_training(tmp_path, method):
     assert len(distrusted ^ set(np.flatnonzero(wrong))) < 30
 
 
-@pytest.mark.parametrize("method", ["auto", "dividemix", "rss_mgm"])
+@pytest.mark.parametrize("method", ["auto", "dividemix", pytest.param("rss_mgm", marks=pytest.mark.thorough)])
 def test_clean_data_is_trusted(tmp_path, method):
     save_blobs(tmp_path / "data.npz", every=10**6)
     result = lnl_jax.train(tmp_path / "data.npz", tmp_path / "model", method=method, quiet=True)

@@ -36,13 +36,17 @@ def telling_columns(inputs: np.ndarray, labels: np.ndarray, classes: int, most: 
     return np.sort(np.argsort(-between, kind="stable")[:most])
 
 
+def threads_for(rows: int) -> threadpool_limits:
+    """A context in which scikit-learn grows trees on that many rows with no more threads than help."""
+    return threadpool_limits(1 if rows < ROWS_FOR_THREADS else None, "openmp")
+
+
 def grown(inputs: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None, **options: Any) -> Any:
     """A `HistGradientBoostingClassifier` with these `options`, fitted."""
     from sklearn.ensemble import HistGradientBoostingClassifier  # slow to import, and only columns need it
 
     shared = {"min_samples_leaf": 10, "max_features": 0.3, "early_stopping": False, "random_state": 0}
-    threads = 1 if len(inputs) < ROWS_FOR_THREADS else None
-    with threadpool_limits(threads, "openmp"), warnings.catch_warnings():
+    with threads_for(len(inputs)), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The number of unique classes")  # the audit says that in its own words
         return HistGradientBoostingClassifier(**shared, **options).fit(inputs, labels, weights)
 
