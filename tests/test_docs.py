@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 from helpers import ROOT, blobs, flipped, photo_folder, swatch
 
+import lnl_jax
+
 SNIPPET = re.compile(
     r"<!-- setup\n(?P<setup>.*?)-->"
     r"|(?P<excuse><!-- not run: [^\n]+ -->\s*)?^ *```(?:python|py)\b[^\n]*\n(?P<shown>.*?)^ *```",
@@ -76,6 +78,11 @@ def test_the_snippets_of_a_page_run(page, samples, tiny_default_backbone, tmp_pa
 
     for code in snippets(page.read_text(encoding="utf-8")):
         exec(compile(code, page, "exec"), vars(program))
+
+
+def test_the_api_page_names_all_that_is_public():
+    page = (ROOT / "docs/reference/api.md").read_text(encoding="utf-8")
+    assert [name for name in lnl_jax.__all__ if not re.search(f"`{name}[`(]", page)] == []
 
 
 def test_only_a_snippet_with_a_reason_is_left_out():
