@@ -91,7 +91,7 @@ def of_labels(
     findings: Findings,
     decided_labels: Mapping[str, str],
 ) -> dict[str, Any]:
-    """The entries of `summary.json` that docs/reference/audit-outputs.md lists under "The labels"."""
+    """The entries of `summary.json` that concern the labels. docs/reference/audit-outputs.md lists them."""
     names = case.class_names
     how_many = _how_many_wrong(case, inferred, findings)
     conflicts = [case.rows[group] for group in verdicts.conflicts(case.evidence)]
