@@ -4,13 +4,18 @@ Where a class is often given one other label, a net learns both, and a small los
 label. What tells the two apart is which class comes second.
 """
 
+from typing import TypeVar
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 ANCHOR_SHARE = 0.3  # of an average class: the rows that look most like a class are taken to be of it
 LEAST_CONFUSION = 0.1  # a smaller share of a class's anchors may be strays from other classes
 UNMIXING_STEPS = 5
+
+Chances = TypeVar("Chances", Array, np.ndarray)
 
 
 def anchored_noise_matrix(probabilities: Array, labels: Array) -> Array:
@@ -40,7 +45,7 @@ def anchored_noise_matrix(probabilities: Array, labels: Array) -> Array:
     return jnp.where(is_rare, rare_share, shares)
 
 
-def unmixed(probabilities: Array, matrix: Array) -> Array:
+def unmixed(probabilities: Chances, matrix: Chances) -> Chances:
     """The chances of the true classes, [N, C], behind a net's `probabilities` of the labels, [N, C].
 
     These are a few steps of Richardson and Lucy's deconvolution. Unlike the inverse of the noise `matrix`, they give no

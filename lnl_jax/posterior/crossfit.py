@@ -170,7 +170,8 @@ def _fit(
         # Measured from here, the signs' slopes and their shift can be fitted apart.
         pivot = np.quantile(signs[:count], 0.9, axis=0).astype(np.float32)
         own = heads.on_own_scale(logits[:, :classes], labels, shares)[0]
-        opinions = Opinions((own, *others), (signs - pivot) * counted if has_strangers else np.full_like(signs, NEVER))
+        log_odds = own, *(transition.without_habits(each, slips, shares) for each in others)
+        opinions = Opinions(log_odds, (signs - pivot) * counted if has_strangers else np.full_like(signs, NEVER))
         parameters = likelihood.fit(parameters, opinions, evidence, Noise(slips, shares), is_last=not rounds_left)
         weighed = likelihood.weigh(parameters, opinions, labels, Noise(slips, shares))
         on_fit()

@@ -3,8 +3,9 @@
 import itertools
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, softmax
 
+from lnl_jax.functional.bayes import LEAST_CONFUSION, unmixed
 from lnl_jax.posterior.constants import CONSTANTS
 
 PRIOR_STRENGTHS = 2.0 ** np.arange(13)
@@ -21,6 +22,29 @@ def anchor_counts(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
     rank = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     anchors = order[rank < label_counts[predicted[order]]]
     return np.bincount(predicted[anchors] * classes + labels[anchors], minlength=classes**2).reshape(classes, classes)
+
+
+def habits(matrix: np.ndarray, label_shares: np.ndarray) -> np.ndarray:
+    """The noise `matrix` with only the common slips that go one way, from a class to some particular label.
+
+    Even slips teach a head nothing, and two classes that are taken for each other may only be hard to tell apart.
+    """
+    is_own = np.eye(len(matrix), dtype=bool)
+    slips = np.where(is_own, 0, matrix)
+    even = slips.sum(1, keepdims=True) * label_shares / (1 - label_shares[:, None])
+    returned = slips.T * label_shares / label_shares[:, None]
+    one_way = slips - np.maximum(even, returned)
+    kept = np.where(is_own, matrix, one_way * (one_way >= LEAST_CONFUSION))
+    return kept / kept.sum(1, keepdims=True)
+
+
+def without_habits(log_odds: np.ndarray, matrix: np.ndarray, label_shares: np.ndarray) -> np.ndarray:
+    """An opinion on the true classes, [N, C], from a head's `log_odds` of the labels, which have their `habits`."""
+    mixing = habits(matrix, label_shares).astype(np.float32)
+    if np.count_nonzero(mixing) == len(mixing):
+        return log_odds
+    of_labels = softmax(log_odds + np.log(label_shares, dtype=np.float32), 1) + 1e-20
+    return log_odds + np.log(unmixed(of_labels, mixing) / of_labels + 1e-20)
 
 
 def _shrink(counts: np.ndarray, *bases: np.ndarray) -> np.ndarray:

@@ -120,6 +120,20 @@ def test_the_noise_matrix_follows_many_rows_and_smooths_few():
     assert few.min() > 0.005 and np.diag(few).min() > 0.85
 
 
+def test_only_a_common_slip_that_goes_one_way_is_a_habit():
+    shares = np.full(4, 0.25)
+    matrix = np.array([[0.55, 0.45, 0, 0], [0.1, 0.7, 0.1, 0.1], [0, 0, 0.7, 0.3], [0, 0, 0.3, 0.7]])
+    expected = np.eye(4)
+    expected[0, :2] = np.array([0.55, 0.45 - 0.15]) / 0.85  # even slips would have brought 0.15
+    np.testing.assert_allclose(transition.habits(matrix, shares), expected)
+
+    # A head that has learned the habit gives a plain row of class 0 the chances of its labels.
+    log_odds = np.log([[0.54, 0.44, 0.01, 0.01], [0.01, 0.01, 0.54, 0.44]])
+    chances = np.exp(transition.without_habits(log_odds, matrix, shares))
+    assert chances[0, 0] > 0.75
+    np.testing.assert_allclose(chances[1, 2:], [0.54, 0.44], rtol=1e-5)
+
+
 def test_verified_labels_are_fixed_and_learned_from(tmp_path):
     # The last cluster is wholly mislabelled, so only a person's word can show what it is.
     embeddings, cluster = blobs([80, 80, 80, 60])
