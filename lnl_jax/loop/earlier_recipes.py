@@ -28,7 +28,7 @@ class Change(NamedTuple):
 
 
 CHANGES = [
-    Change(1, "auto.anchor", 0.0, 0.5),
+    Change(1, "auto.anchor", 0.0, 0.3),
     Change(1, "dividemix.least_clean", 0.0, 0.5),
     Change(1, "hambr.least_clean", 0.0, 0.5),
     Change(1, "hambr.share", 0.5, 0.125, ".*cifar.*"),
@@ -48,12 +48,19 @@ CHANGES = [
     Change(1, "train.decay_from", 0.5, 0.6, "ce_cifar100?n.*"),
     Change(1, "train.decay_early_stages", False, True, "ce_cifar100?n.*"),
     Change(2, "rss_mgm.smooth_confidence", False, True),
+    Change(2, "auto.anchor", 0.5, 0.3),
+    Change(2, "auto.refine_from", 1 / 6, 0.1),
+    Change(2, "auto.label_weight", 2.0, 1.0),
+    Change(2, "auto.least_habit_to_refine", 1.0, 1 / 3),
+    Change(2, "auto.follow_habits", False, True),
 ]
 
 
 def _changes_since(stored_format: int, settings: Mapping[str, Any]) -> list[Change]:
+    """Newest first, so that the oldest value wins in a dict if a default has changed twice."""
     name = settings.get("name", "")
-    return [each for each in CHANGES if stored_format <= each.last_format and re.fullmatch(each.configs, name)]
+    applying = [each for each in CHANGES if stored_format <= each.last_format and re.fullmatch(each.configs, name)]
+    return applying[::-1]
 
 
 def defaults_then(stored_format: int, settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -33,11 +33,12 @@ from lnl_jax.methods.parts.row_memory import KEPT_CHANGED_OR_OPEN
 from lnl_jax.methods.registry import Needs, register
 from lnl_jax.methods.supervised import WEAK_VIEW, GCEConfig, all_rows, gce_loss, plan_all_rows, supervised
 from lnl_jax.posterior.features import sum_by
-from lnl_jax.posterior.transition import noise_matrix
+from lnl_jax.posterior.transition import anchor_counts, habits, noise_matrix
 
 HEAVY_NOISE = (0.6, 0.8)  # the estimated shares of wrong labels between which `row_targets` changes its ways
 GIVEN_SHARE_IN_HEAVY_NOISE = 0.8  # of the first targets
 CONFIRMED_BONUS = 3  # in heavy noise, a row whose label the net confirms weighs this much more than 1
+TYPICAL_SHARE = 0.2  # of a class: the rows that the net is surest of, whose labels show the class's habits
 
 
 @dataclass(frozen=True)
@@ -51,9 +52,13 @@ class AutoConfig:
         refine_from: The share of the epochs after which refining starts. At 1 it never does.
         fewest_to_refine: A set of fewer rows is memorised at once, so its cross-fitted targets stay better.
         least_noise_to_refine: Below this estimated noise rate, refining gains on some sets and loses on others.
+        least_habit_to_refine: Refining starts at any noise rate if habits cause this share of the wrong labels. A habit
+            is a common slip from one class to one label.
+        follow_habits: Whether the net's predictions revise the noise matrix for classes with a habit, and the anchor
+            for their labels. Either class is then a likely source of the label, so counting it again does little harm.
         refining_mixup_alpha: Mixup's Beta parameter while refining.
         refining_sharpness: Multiplies the net's logits, which mixup leaves too flat.
-        label_weight: Multiplies the odds of a given label, which cross-fitting understates in heavy noise.
+        label_weight: Multiplies the odds of a given label.
         anchor: The share of a refined target that stays the cross-fitted one. A net that has learned its targets by
             heart only counts each label once more, so without this a long run drifts back to the given labels.
     """
@@ -61,30 +66,45 @@ class AutoConfig:
     mixup_alpha: Positive = 1.0
     sharpening: Positive = 0.5
     balance: NonNegative = 0.5
-    refine_from: Share = 1 / 6
+    refine_from: Share = 0.1
     fewest_to_refine: Count = 10_000
     least_noise_to_refine: Share = 0.45
+    least_habit_to_refine: Share = 1 / 3
+    follow_habits: bool = True
     refining_mixup_alpha: Positive = 0.2
     refining_sharpness: Positive = 1.2
-    label_weight: Positive = 2.0
-    anchor: Share = 0.5
+    label_weight: Positive = 1.0
+    anchor: Share = 0.3
+
+
+def _subsets(likeliest: np.ndarray, labels: np.ndarray, is_of_no_class: np.ndarray) -> np.ndarray:
+    """bool[3, N]: the rows that keep their label, those that change it, and those of no class."""
+    is_kept = likeliest == labels
+    return np.stack([is_kept & ~is_of_no_class, ~is_kept & ~is_of_no_class, is_of_no_class])
 
 
 def beliefs(truth: np.ndarray, labels: np.ndarray) -> Memory:
     """The memory that `auto` trains from, given the posterior, [N, C + 1], and the given labels, int[N]."""
     targets = truth[:, :-1]
     likeliest = truth.argmax(1)
-    is_kept = likeliest == labels
-    is_of_no_class = likeliest == targets.shape[1]
-    is_changed = ~is_kept & ~is_of_no_class
     rightly_labelled = targets[np.arange(len(labels)), labels].sum()
     wrong_share = 1 - rightly_labelled / targets.sum() if targets.any() else 0
     return {
         "targets": targets,
-        "subsets": np.stack([is_kept, is_changed, is_of_no_class]),
+        "subsets": _subsets(likeliest, labels, is_of_no_class=likeliest == targets.shape[1]),
         "shares": targets.mean(0),
         "wrong": np.array(wrong_share, np.float32),
     }
+
+
+def _label_shares(labels: np.ndarray, classes: int) -> np.ndarray:
+    return (np.bincount(labels, minlength=classes) + 0.5) / (len(labels) + classes / 2)
+
+
+def _is_habit(matrix: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """bool[C, C]: in the noise `matrix`, the row's class often slips to the column's label."""
+    classes = len(matrix)
+    return (habits(matrix, _label_shares(labels, classes)) > 0) & ~np.eye(classes, dtype=bool)
 
 
 def noise_model(targets: np.ndarray, labels: np.ndarray) -> Memory:
@@ -93,21 +113,50 @@ def noise_model(targets: np.ndarray, labels: np.ndarray) -> Memory:
     In heavy noise the posterior starves some classes, so the shares lean on the labels' as far as labels are wrong.
     """
     classes = targets.shape[1]
-    label_shares = (np.bincount(labels, minlength=classes) + 0.5) / (len(labels) + classes / 2)
+    label_shares = _label_shares(labels, classes)
     matrix = noise_matrix(sum_by(labels, classes, targets).T, label_shares)
     wrong_share = 1 - np.diag(matrix).mean()
     shares = (1 - wrong_share) * targets.mean(0) + wrong_share * label_shares
     return {"noise_matrix": matrix.astype(np.float32), "shares": shares.astype(np.float32)}
 
 
-def refined(memory: Memory, logits: np.ndarray, labels: np.ndarray, config: AutoConfig) -> np.ndarray:
-    """New targets, [N, C]: Bayes' rule again, with the net's `logits` in place of the heads' predictions.
+def is_worth_refining(matrix: np.ndarray, wrong: float, labels: np.ndarray, config: AutoConfig) -> bool:
+    """Whether labels are `wrong` so often, or so much by habit in the noise `matrix`, that the heads fall short."""
+    all_slips = len(matrix) - np.trace(matrix)
+    by_habit = matrix[_is_habit(matrix, labels)].sum()
+    return bool(wrong >= config.least_noise_to_refine or by_habit > config.least_habit_to_refine * all_slips)
+
+
+def balanced(logits: np.ndarray, shares: np.ndarray, config: AutoConfig) -> np.ndarray:
+    """The net's chance of each class, [N, C], held to the classes' `shares`."""
+    predicted = softmax(config.refining_sharpness * logits, 1)
+    predicted = predicted * (shares / (predicted.mean(0) + 1e-12))
+    return predicted / (predicted.sum(1, keepdims=True) + 1e-30)
+
+
+def following_habits(memory: Memory, predicted: np.ndarray, labels: np.ndarray) -> Memory:
+    """The noise matrix and the anchor, revised wherever the rows that are `predicted` most surely show a habit.
+
+    The other classes keep their first estimate, which would drift towards no noise as the net memorises labels.
+    """
+    counts = anchor_counts(predicted, labels, TYPICAL_SHARE)
+    matrix = noise_matrix(counts, _label_shares(labels, len(counts))).astype(np.float32)
+    is_habit = _is_habit(matrix, labels)
+    has_habit = is_habit.sum(1, keepdims=True) > 0
+    is_given_by_habit = is_habit.sum(0)[labels, None] > 0
+    changes: Memory = {"noise_matrix": np.where(has_habit, matrix, memory["noise_matrix"])}
+    changes["shares"] = np.where(has_habit[:, 0], noise_model(memory["targets"], labels)["shares"], memory["shares"])
+    if "cross_fitted" in memory:
+        changes["cross_fitted"] = np.where(is_given_by_habit, memory["targets"], memory["cross_fitted"])
+    return changes
+
+
+def refined(memory: Memory, predicted: np.ndarray, labels: np.ndarray, config: AutoConfig) -> np.ndarray:
+    """New targets, [N, C]: Bayes' rule again, with what the net has `predicted` in place of the heads' predictions.
 
     Each row keeps its chance of no class.
     """
-    predicted = softmax(config.refining_sharpness * logits, 1)
-    predicted = predicted * (memory["shares"] / (predicted.mean(0) + 1e-12))
-    is_own_class = np.eye(logits.shape[1], dtype=np.float32)
+    is_own_class = np.eye(predicted.shape[1], dtype=np.float32)
     likelihood = memory["noise_matrix"] * (1 + (config.label_weight - 1) * is_own_class)
     joint = predicted * likelihood.T[labels] + 1e-30
     has_class = memory["targets"].sum(1, keepdims=True)
@@ -154,22 +203,28 @@ def auto(budget: Budget, config: AutoConfig = AutoConfig(), warmup: GCEConfig = 
         return all_rows(labels, beliefs(found.truth, given))
 
     def refine(key: Array, memory: Memory, survey: Survey, labels: Labels) -> Plan:
-        if len(labels.given) < config.fewest_to_refine or memory["wrong"] < config.least_noise_to_refine:
+        if len(labels.given) < config.fewest_to_refine:
             return all_rows(labels)
         known = jax.device_get(memory)
         given = np.asarray(labels.given)
         changes = {}
-        # Estimated once: from the net's own targets, it would drift towards no noise as the net memorises labels.
         if not known["noise_matrix"].any():
             changes = noise_model(known["targets"], given)
+            if not is_worth_refining(changes["noise_matrix"], known["wrong"], given, config):
+                return all_rows(labels)
             if config.anchor:
                 changes["cross_fitted"] = known["targets"]
         known |= changes
 
-        targets = refined(known, np.asarray(survey["logits"][0]), given, config)
+        predicted = balanced(np.asarray(survey["logits"][0]), known["shares"], config)
+        if config.follow_habits:
+            changes |= following_habits(known, predicted, given)
+            known |= changes
+        targets = refined(known, predicted, given, config)
         if config.anchor:
             targets = (1 - config.anchor) * targets + config.anchor * known["cross_fitted"]
         changes["targets"] = np.where(np.asarray(labels.verified)[:, None], known["targets"], targets)
+        changes["subsets"] = _subsets(changes["targets"].argmax(1), given, is_of_no_class=known["subsets"][-1])
         return all_rows(labels, changes)
 
     def loss(key: Array, params: Tree, memory: Memory, batch: dict[str, Rows], context: Context) -> tuple[Array, Aux]:

@@ -11,8 +11,8 @@ from lnl_jax.posterior.constants import CONSTANTS
 PRIOR_STRENGTHS = 2.0 ** np.arange(13)
 
 
-def anchor_counts(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """[C, C] label counts among the rows that look most like each class, and are no more than have its label."""
+def anchor_counts(probabilities: np.ndarray, labels: np.ndarray, share: float = 1.0) -> np.ndarray:
+    """[C, C] label counts among the rows that look most like each class: at most `share` as many as have its label."""
     classes = probabilities.shape[1]
     label_counts = np.bincount(labels, minlength=classes)
     # A rare class is seldom the likeliest, so a row goes to the class that it makes most likelier than usual.
@@ -20,7 +20,7 @@ def anchor_counts(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
     order = np.lexsort((-probabilities[np.arange(len(labels)), predicted], predicted))
     sizes = np.bincount(predicted, minlength=classes)
     rank = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    anchors = order[rank < label_counts[predicted[order]]]
+    anchors = order[rank < share * label_counts[predicted[order]]]
     return np.bincount(predicted[anchors] * classes + labels[anchors], minlength=classes**2).reshape(classes, classes)
 
 

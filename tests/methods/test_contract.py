@@ -146,8 +146,8 @@ def test_auto_refines_by_bayes_rule():
         "shares": np.array([0.5, 0.5]),
         "targets": np.array([[0.5, 0], [0, 1]]),
     }
-    config = auto.AutoConfig(refining_sharpness=1, label_weight=2)
-    found = auto.refined(memory, np.log([[0.25, 0.75], [0.75, 0.25]]), np.array([0, 1]), config)
+    config = auto.AutoConfig(label_weight=2)
+    found = auto.refined(memory, np.array([[0.25, 0.75], [0.75, 0.25]]), np.array([0, 1]), config)
     np.testing.assert_allclose(found, [[0.5 * 4 / 7, 0.5 * 3 / 7], [1 / 3, 2 / 3]], rtol=1e-5)
 
 

@@ -82,6 +82,14 @@ def test_an_old_run_of_hambr_on_images_keeps_its_larger_pass():
     assert earlier_recipes.old_defaults(1, stored, flatten(on_images)) == {"hambr.share": 0.5}
 
 
+@pytest.mark.parametrize(("stored_format", "anchor"), [(1, {}), (2, {"auto.anchor": 0.5})])
+def test_an_old_run_of_auto_refines_as_it_began(stored_format, anchor):
+    stored = {"auto.refine_from": 1 / 6, "auto.label_weight": 2.0} | anchor
+    kept = earlier_recipes.old_defaults(stored_format, stored, flatten(presets.get("cifar100_asym40")))
+    added_since = {"auto.anchor": 0.0, "auto.follow_habits": False, "auto.least_habit_to_refine": 1.0}
+    assert {key: value for key, value in kept.items() if key.startswith("auto.")} == added_since | stored
+
+
 def test_an_old_model_of_a_table_predicts_as_it_did():
     found = lnl_jax.predict(ROOT / "tests/stored/format3_table", ROOT / "tests/stored/audit2/trees.csv", quiet=True)
     assert found.label[:4].tolist() == ["ash", "birch", "cedar", "ash"]
