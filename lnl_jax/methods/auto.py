@@ -32,6 +32,7 @@ from lnl_jax.functional import losses, mixmatch
 from lnl_jax.methods.parts.row_memory import KEPT_CHANGED_OR_OPEN
 from lnl_jax.methods.registry import Needs, register
 from lnl_jax.methods.supervised import WEAK_VIEW, GCEConfig, all_rows, gce_loss, plan_all_rows, supervised
+from lnl_jax.posterior.evidence import smoothed_shares
 from lnl_jax.posterior.features import sum_by
 from lnl_jax.posterior.transition import anchor_counts, habits, noise_matrix
 
@@ -97,14 +98,10 @@ def beliefs(truth: np.ndarray, labels: np.ndarray) -> Memory:
     }
 
 
-def _label_shares(labels: np.ndarray, classes: int) -> np.ndarray:
-    return (np.bincount(labels, minlength=classes) + 0.5) / (len(labels) + classes / 2)
-
-
 def _is_habit(matrix: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """bool[C, C]: in the noise `matrix`, the row's class often slips to the column's label."""
     classes = len(matrix)
-    return (habits(matrix, _label_shares(labels, classes)) > 0) & ~np.eye(classes, dtype=bool)
+    return (habits(matrix, smoothed_shares(labels, classes)) > 0) & ~np.eye(classes, dtype=bool)
 
 
 def noise_model(targets: np.ndarray, labels: np.ndarray) -> Memory:
@@ -113,7 +110,7 @@ def noise_model(targets: np.ndarray, labels: np.ndarray) -> Memory:
     In heavy noise the posterior starves some classes, so the shares lean on the labels' as far as labels are wrong.
     """
     classes = targets.shape[1]
-    label_shares = _label_shares(labels, classes)
+    label_shares = smoothed_shares(labels, classes)
     matrix = noise_matrix(sum_by(labels, classes, targets).T, label_shares)
     wrong_share = 1 - np.diag(matrix).mean()
     shares = (1 - wrong_share) * targets.mean(0) + wrong_share * label_shares
@@ -140,7 +137,7 @@ def following_habits(memory: Memory, predicted: np.ndarray, labels: np.ndarray) 
     The other classes keep their first estimate, which would drift towards no noise as the net memorises labels.
     """
     counts = anchor_counts(predicted, labels, TYPICAL_SHARE)
-    matrix = noise_matrix(counts, _label_shares(labels, len(counts))).astype(np.float32)
+    matrix = noise_matrix(counts, smoothed_shares(labels, len(counts))).astype(np.float32)
     is_habit = _is_habit(matrix, labels)
     has_habit = is_habit.sum(1, keepdims=True) > 0
     is_given_by_habit = is_habit.sum(0)[labels, None] > 0

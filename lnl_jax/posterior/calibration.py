@@ -12,7 +12,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit, softmax
 
 from lnl_jax.posterior.constants import CONSTANTS
-from lnl_jax.posterior.evidence import NO_CLASS, UNVERIFIED, Evidence
+from lnl_jax.posterior.evidence import NO_CLASS, UNVERIFIED, Evidence, smoothed_shares
 from lnl_jax.posterior.features import sample
 
 PRIOR_DISAGREEMENTS = 20  # with fewer, or with two classes, their pattern cannot be seen, and counts as half human
@@ -37,7 +37,7 @@ def how_human(predictions: np.ndarray, labels: np.ndarray, weights: np.ndarray) 
     of people and of rules lie between.
     """
     count, classes = predictions.shape
-    shares = (np.bincount(labels, minlength=classes) + 0.5) / (count + classes / 2)
+    shares = smoothed_shares(labels, classes)
     predicted = predictions.argmax(1)
     weights = weights * (predicted != labels) * predictions.max(1) ** 3 * (classes > 2)
     likeness = predictions / shares

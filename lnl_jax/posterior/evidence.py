@@ -11,6 +11,12 @@ NO_CLASS = -1
 UNVERIFIED = -2
 
 
+def smoothed_shares(labels: np.ndarray, classes: int) -> np.ndarray:
+    """[C], each class's share of `labels`. Every class gets half a row more, so that no share is 0."""
+    counts = np.bincount(labels, minlength=classes) + 0.5
+    return counts / counts.sum()
+
+
 class Part(NamedTuple):
     """The stretch of a row's vector that comes from one part of the row, such as its text.
 
@@ -67,8 +73,7 @@ class Evidence:
     @property
     def label_shares(self) -> np.ndarray:
         """float32[C], each class's share of the labels. None is 0."""
-        counts = np.bincount(self.labels, minlength=self.classes) + 0.5
-        return (counts / counts.sum()).astype(np.float32)
+        return smoothed_shares(self.labels, self.classes).astype(np.float32)
 
     @property
     def best_known(self) -> np.ndarray:

@@ -143,7 +143,6 @@ def test_each_stage_starts_afresh_and_runs_the_whole_schedule():
 def test_auto_refines_by_bayes_rule():
     memory = {
         "noise_matrix": np.array([[0.8, 0.2], [0.4, 0.6]]),
-        "shares": np.array([0.5, 0.5]),
         "targets": np.array([[0.5, 0], [0, 1]]),
     }
     config = auto.AutoConfig(label_weight=2)
