@@ -78,7 +78,10 @@ def wait_for_all(name: str) -> None:
             outcome.set_exception(error)
 
     # The barrier blocks in native code, where the main thread could not answer SIGTERM or Ctrl-C.
-    Thread(target=wait, daemon=True).start()
+    waiter = Thread(target=wait, daemon=True)
+    waiter.start()
+    while waiter.is_alive():
+        waiter.join(timeout=1)  # a signal that comes just as a wait begins is answered only when that wait ends
     outcome.result()
 
 

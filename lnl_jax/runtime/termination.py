@@ -1,11 +1,15 @@
 """Stopping cleanly when a machine is taken away."""
 
+import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 
 from lnl_jax.errors import Terminated
+
+SECONDS_TO_REPEAT = 1.0
 
 
 @contextmanager
@@ -20,6 +24,14 @@ def _handled(number: int, handler: Callable[..., object]) -> Iterator[None]:
         signal.signal(number, signal.SIG_DFL if previous_handler is None else previous_handler)
 
 
+def _is_on_the_way_out() -> bool:
+    """Whether the code now running is tidying up after `Terminated`."""
+    error = sys.exception()
+    while error is not None and not isinstance(error, Terminated):
+        error = error.__context__
+    return error is not None
+
+
 class Termination:
     """Turns SIGTERM into `Terminated`, so that a checkpoint being written is finished on the way out."""
 
@@ -28,27 +40,43 @@ class Termination:
         self._was_asked = False
 
     def _handle(self, *_: object) -> None:
-        is_first_signal = not self._was_asked
         self._was_asked = True
-        if is_first_signal and not self._is_put_off:
+        self._stop_if_asked()
+
+    def _stop_if_asked(self) -> None:
+        if self._was_asked and not self._is_put_off and not _is_on_the_way_out():
             raise Terminated
 
-    def watched(self) -> AbstractContextManager[None]:
-        """Inside this context, the first SIGTERM raises `Terminated`."""
-        return _handled(signal.SIGTERM, self._handle)
+    def _repeat_until(self, ended: threading.Event) -> None:
+        # Python drops an exception that is raised during garbage collection, where JAX runs a callback.
+        while not ended.wait(SECONDS_TO_REPEAT):
+            if self._was_asked:
+                os.kill(os.getpid(), signal.SIGTERM)
+
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        """Inside this context, SIGTERM raises `Terminated`, and does so again if that is swallowed."""
+        ended = threading.Event()
+        repeater = threading.Thread(target=self._repeat_until, args=[ended], daemon=True)
+        with _handled(signal.SIGTERM, self._handle):
+            repeater.start()
+            try:
+                yield
+            finally:
+                ended.set()
+                repeater.join()
+        self._stop_if_asked()
 
     @contextmanager
     def put_off(self) -> Iterator[None]:
         """A SIGTERM or a Ctrl-C that arrives inside this context is raised only at its end."""
         interrupts = []
-        was_asked_before = self._was_asked
         self._is_put_off = True
         try:
             with _handled(signal.SIGINT, lambda *_: interrupts.append(True)):
                 yield
         finally:
             self._is_put_off = False
-        if self._was_asked and not was_asked_before:
-            raise Terminated
+        self._stop_if_asked()
         if interrupts:
             raise KeyboardInterrupt

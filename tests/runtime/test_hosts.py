@@ -164,6 +164,34 @@ def test_sigterm_waits_for_a_save_to_begin():
     assert steps == ["saved"]
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_sigterm_is_not_lost_where_python_drops_exceptions():
+    class Garbage:
+        def __del__(self):
+            signal.raise_signal(signal.SIGTERM)
+
+    with pytest.raises(Terminated), Termination().watched():
+        Garbage()
+        time.sleep(30)
+
+
+def test_a_second_sigterm_lets_the_way_out_finish():
+    termination, steps = Termination(), []
+    with pytest.raises(Terminated), termination.watched():
+        try:
+            signal.raise_signal(signal.SIGTERM)
+        finally:
+            signal.raise_signal(signal.SIGTERM)
+            with termination.put_off():
+                steps.append("saved")
+            try:
+                raise FileNotFoundError
+            except FileNotFoundError:
+                signal.raise_signal(signal.SIGTERM)
+            steps.append("tidied")
+    assert steps == ["saved", "tidied"]
+
+
 def test_a_process_reads_only_its_share(monkeypatch):
     class Recorded:
         shape, read = (12, 1), []
