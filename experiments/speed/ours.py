@@ -21,7 +21,7 @@ from lnl_jax.data.source import Source
 from lnl_jax.encoders.pictures import PictureEncoder
 from lnl_jax.experiment import presets
 from lnl_jax.experiment.datasets.streams import Files, Stream
-from lnl_jax.models import Classifier, ModelConfig, build_model, winograd
+from lnl_jax.models import Classifier, ModelConfig, build_model, winograd, winograd_tiles
 from speed import passes
 from speed.inputs import half_clean, random_source
 
@@ -97,14 +97,14 @@ def epoch(name: str, settings: Figures, rows: int, epochs: int, alone: bool) -> 
 
 
 def winograd_gains(repeats: int) -> dict[str, list[float]]:
-    """For two networks on CIFAR, the time of a gradient without Winograd's convolution, over that with it."""
+    """For three networks on CIFAR, the time of a gradient without Winograd's convolution, over that with it."""
     gains: dict[str, list[float]] = {}
-    for name in ("resnet18", "preact_resnet18"):
+    for name in ("resnet18", "preact_resnet18", "cnn7"):
         measure = partial(
             passes.seconds_of_passes, build_model(ModelConfig(name), 10), (32, 32, 3), [passes.Pass(128)], 1
         )
         for _ in range(repeats):
-            with mock.patch.object(winograd, "SIDES", ()):
+            with mock.patch.object(winograd, "SIDES", ()), mock.patch.object(winograd_tiles, "SIDES", ()):
                 without = measure()
             gains.setdefault(name, []).append(without / measure())
     return gains

@@ -67,9 +67,12 @@ def _loss(key: Array, params: Tree, memory: Memory, batch: Batch, context: Conte
         on_pseudo_labels = losses.cross_entropy(outputs.logits, outputs.logits.argmax(1))
         return jnp.stack([on_labels, on_pseudo_labels]), outputs.stats
 
-    # A step on one loss lowers the meta loss by the product of their gradients, and one jvp gives all the products.
+    # A step on one loss lowers the meta loss by the product of their gradients.
     meta_gradient = context.grad(meta_loss, jax.lax.stop_gradient(params))
-    row_losses, gains, stats = jax.jvp(label_and_pseudo_label_losses, (params,), (meta_gradient,), has_aux=True)
+    row_losses, backward, stats = jax.vjp(label_and_pseudo_label_losses, params, has_aux=True)
+    # The transpose of `backward` gives all the products at once, as `jax.jvp` would if our convolutions allowed it.
+    _, transposed = jax.vjp(backward, jnp.zeros_like(row_losses))
+    (gains,) = transposed((meta_gradient,))
     weights = _weights(jax.lax.stop_gradient(gains), rows)
     return jnp.sum(weights * row_losses), Aux((stats,), {}, {"pseudo_label_weight": weights[1].sum()})
 

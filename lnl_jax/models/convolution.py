@@ -10,9 +10,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.custom_derivatives import SymbolicZero, linear_call
 
-from lnl_jax.models import winograd
+from lnl_jax.models import winograd, winograd_tiles
+from lnl_jax.models.chunks import in_chunks
 from lnl_jax.runtime import hardware
 
 # Output pixels whose patches stay in a CPU's cache.
@@ -72,38 +72,31 @@ def _by_pixel(x: Array, kernel: Array, stride: int) -> Array:
 
 def _kernel_gradient(shape: tuple[int, ...], stride: int, x: Array, cotangent: Array) -> Array:
     """In chunks, since XLA transposes both maps whole, which takes a CPU longer than the products do."""
-    most = max(1, PIXELS_AT_ONCE // (cotangent.shape[1] * cotangent.shape[2]))
-    images = max(count for count in range(1, most + 1) if len(x) % count == 0)
+    images = PIXELS_AT_ONCE // (cotangent.shape[1] * cotangent.shape[2])
 
     def add(total: Array, chunk: list[Array]) -> tuple[Array, None]:
         patches = _patches(chunk[0], shape[0], stride)
         return total + chunk[1].reshape(-1, shape[-1]).T @ patches.reshape(-1, patches.shape[-1]), None
 
-    chunks = [each.reshape(-1, images, *each.shape[1:]) for each in (x, cotangent)]
+    chunks = [in_chunks(each, images) for each in (x, cotangent)]
     total, _ = jax.lax.scan(add, jnp.zeros((shape[-1], shape[0] ** 2 * shape[2])), chunks)
     return total.T.reshape(shape).astype(x.dtype)
 
 
-_convolve = jax.custom_jvp(_native, nondiff_argnums=(2,))
+def _gradients(stride: int, inputs: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
+    x, kernel = inputs
+    (by_x,) = jax.linear_transpose(partial(_native, kernel=kernel, stride=stride), x)(cotangent)
+    return by_x, _kernel_gradient(kernel.shape, stride, x, cotangent)
 
 
-@partial(_convolve.defjvp, symbolic_zeros=True)
-def _convolve_jvp(stride: int, primals: tuple[Array, Array], tangents: tuple[Any, Any]) -> tuple[Array, Array]:
-    # A custom VJP would be shorter, but it forbids the forward mode that L2B needs.
-    (x, kernel), (by_x, by_kernel), parts = primals, tangents, []
-    if not isinstance(by_x, SymbolicZero):
-        parts.append(_native(by_x, kernel, stride))
-    if not isinstance(by_kernel, SymbolicZero):
-        transposed = partial(_kernel_gradient, kernel.shape, stride)
-        parts.append(linear_call(partial(_native, stride=stride), transposed, x, by_kernel))
-    return _native(x, kernel, stride), sum(parts[1:], parts[0])
+_convolve = jax.custom_vjp(_native, nondiff_argnums=(2,))
+_convolve.defvjp(lambda x, kernel, stride: (_convolve(x, kernel, stride), (x, kernel)), _gradients)
 
 
 def _suits_winograd(x: Array, kernel: Array, stride: int) -> bool:
     """In bfloat16 it would round the transforms too coarsely."""
     height, width = x.shape[1:3]
-    fits = len(kernel) == 3 and stride == 1 and height == width and height in winograd.SIDES
-    return fits and x.dtype == jnp.float32
+    return len(kernel) == 3 and stride == 1 and height == width and x.dtype == jnp.float32
 
 
 def convolve(x: Array, kernel: Array, strides: Sequence[int], *_: Any, **__: Any) -> Array:
@@ -114,7 +107,11 @@ def convolve(x: Array, kernel: Array, strides: Sequence[int], *_: Any, **__: Any
     if len(kernel) == 1:
         return x[:, ::stride, ::stride] @ kernel[0, 0]
     if _suits_winograd(x, kernel, stride):
-        return winograd.convolve(x, kernel)
+        side, channels = x.shape[1], min(kernel.shape[2:])
+        if side in winograd.SIDES:
+            return winograd.convolve(x, kernel)
+        if side in winograd_tiles.SIDES and channels >= winograd_tiles.FEWEST_CHANNELS:
+            return winograd_tiles.convolve(x, kernel)
     # XLA's convolution is tens of times slower on the tiny maps that an ImageNet ResNet makes of CIFAR.
     is_tiny = max(x.shape[1:3]) <= 2 * stride
     return (_by_pixel if is_tiny else _convolve)(x, kernel, stride)

@@ -43,7 +43,9 @@ def max_pool(x: Array) -> Array:
     if not needs_workarounds():
         return nn.max_pool(x, (2, 2), (2, 2))
     rows, columns = x.shape[1] // 2, x.shape[2] // 2
-    return x[:, : 2 * rows, : 2 * columns].reshape(len(x), rows, 2, columns, 2, x.shape[3]).max((2, 4))
+    cells = x[:, : 2 * rows, : 2 * columns].reshape(len(x), rows, 2, columns, 2, x.shape[3])
+    by_row = jnp.maximum(*jnp.unstack(cells, axis=2))
+    return jnp.maximum(*jnp.unstack(by_row, axis=3))
 
 
 def overlapping_max_pool(x: Array) -> Array:

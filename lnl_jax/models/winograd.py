@@ -24,8 +24,13 @@ _OF_INPUT = np.array(
         [0, 4, 0, -5, 0, 1],
     ]
 )
-_OF_KERNEL = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+_OF_TAPS = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
 _TO_OUTPUT = np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]])
+
+# The same along both axes of one tile or kernel, whose pixels are in a row.
+OF_TILE = np.kron(_OF_INPUT, _OF_INPUT).astype(np.float32)
+OF_KERNEL = np.kron(_OF_TAPS, _OF_TAPS).astype(np.float32)
+TO_TILE = np.kron(_TO_OUTPUT, _TO_OUTPUT).astype(np.float32)
 
 
 @cache
@@ -51,7 +56,6 @@ def convolve(x: Array, kernel: Array) -> Array:
     forth, back = _transforms(side)
     by_pixel = x.transpose(1, 2, 0, 3).reshape(side * side, -1)
     inputs = (forth @ by_pixel).reshape(POINTS**2, -1, channels)
-    of_taps = np.kron(_OF_KERNEL, _OF_KERNEL).astype(np.float32)
-    weights = (of_taps @ kernel.reshape(9, -1)).reshape(POINTS**2, channels, -1)
+    weights = (OF_KERNEL @ kernel.reshape(9, -1)).reshape(POINTS**2, channels, -1)
     products = (inputs @ weights).reshape(len(forth), -1)
     return (back @ products).reshape(side, side, images, -1).transpose(2, 0, 1, 3)

@@ -123,6 +123,13 @@ def test_the_main_config_passes_through_every_phase(tmp_path):
     assert result(tmp_path / "run")["config"]["model"]["name"] == "resnet18"
 
 
+def test_a_gradient_inside_the_loss_passes_through_convolutions(tmp_path):
+    flags = ["--config=cifar100nc_sym20", f"--data={cifar_like(tmp_path / 'c.npz', 4)}", "--method=l2b", "--epochs=2"]
+    assert main([*flags, f"--workdir={tmp_path / 'run'}", "--set", "model.name=cnn4"]) == 0
+    last = json.loads((tmp_path / "run/metrics.jsonl").read_text().splitlines()[-1])
+    assert 0 < last["pseudo_label_weight"] < 1
+
+
 def test_one_command_embeds_and_trains_and_its_run_does_not_load_other_data(tmp_path, backbone):
     flags = ["--config=cifar100_asym40", f"--data={cifar_like(tmp_path / 'c.npz', 2)}", "--method=ce", "--epochs=2"]
     flags += [f"--backbone={backbone}", f"--workdir={tmp_path / 'run'}", "--set", "data.backbone_size=28"]

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from lnl_jax import InputError
-from lnl_jax.models import ModelConfig, build_model, convolution, layers, weights, winograd
+from lnl_jax.models import ModelConfig, build_model, convolution, layers, weights, winograd, winograd_tiles
 from lnl_jax.models.resnet import ResNet
 
 
@@ -32,23 +32,25 @@ MAPS = [(1, 1), (2, 2), (1, 3), (4, 3), (24, 21)]
 
 
 @pytest.mark.parametrize(
-    ("shape", "size", "stride"),
-    [(shape, *kernel) for shape in MAPS for kernel in KERNELS]
-    + [((side, side), 3, stride) for side in winograd.SIDES for stride in (1, 2)],
+    ("shape", "size", "stride", "channels"),
+    [(shape, *kernel, 3) for shape in MAPS for kernel in KERNELS]
+    + [((side, side), 3, stride, 3) for side in winograd.SIDES for stride in (1, 2)]
+    + [((side, side), 3, 1, winograd_tiles.FEWEST_CHANNELS) for side in (12, 32)],
 )
-def test_our_convolution_and_its_derivatives_are_xlas(shape, size, stride):
+def test_our_convolution_and_two_orders_of_derivatives_are_xlas(shape, size, stride, channels):
     rng = np.random.default_rng(0)
-    x, kernel = rng.normal(size=(3, *shape, 3)).astype("f"), rng.normal(size=(size, size, 3, 5)).astype("f")
+    x = rng.normal(size=(3, *shape, channels)).astype("f")
+    kernel = rng.normal(size=(size, size, channels, channels + 2)).astype("f") * 3 / channels
     padding, layout = [(size // 2, size // 2)] * 2, ("NHWC", "HWIO", "NHWC")
 
     def results(convolve):
-        def everything(*both):
+        def value_and_gradients(*both):
             value, backward = jax.vjp(lambda x, kernel: convolve(x, kernel, (stride, stride)), *both)
-            return (
-                value,
-                backward(jax.numpy.sin(value)),
-                jax.jvp(lambda *each: convolve(*each, (stride, stride)), both, both)[1],
-            )
+            return value, backward(jax.numpy.sin(value))
+
+        def everything(*both):
+            first, backward = jax.vjp(value_and_gradients, *both)
+            return first, backward(jax.tree.map(lambda each: jax.numpy.full_like(each, 0.01), first))
 
         return jax.jit(everything)(x, kernel)
 
