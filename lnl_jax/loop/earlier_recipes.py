@@ -50,6 +50,7 @@ CHANGES = [
     Change(2, "rss_mgm.smooth_confidence", False, True),
     Change(2, "auto.anchor", 0.5, 0.3),
     Change(2, "auto.refine_from", 1 / 6, 0.1),
+    Change(2, "auto.refine_from", 1.0, 0.1, ""),  # of `lnl train --finetune`, whose runs have no name
     Change(2, "auto.label_weight", 2.0, 1.0),
     Change(2, "auto.least_habit_to_refine", 1.0, 1 / 3),
     Change(2, "auto.follow_habits", False, True),
@@ -61,15 +62,6 @@ def _changes_since(stored_format: int, settings: Mapping[str, Any]) -> list[Chan
     name = settings.get("name", "")
     applying = [each for each in CHANGES if stored_format <= each.last_format and re.fullmatch(each.configs, name)]
     return applying[::-1]
-
-
-def defaults_then(stored_format: int, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns those of `settings` that are at a default which has changed since that format, with their values then."""
-    return {
-        change.key: change.then
-        for change in _changes_since(stored_format, settings)
-        if change.key in settings and settings[change.key] == change.now
-    }
 
 
 def completed(stored_format: int, stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -89,4 +81,8 @@ def old_defaults(stored_format: int, stored: Mapping[str, Any], settings: Mappin
         The values that those settings had in the stored run.
     """
     had = completed(stored_format, stored)
-    return {key: then for key, then in defaults_then(stored_format, settings).items() if had.get(key) == then}
+    return {
+        change.key: change.then
+        for change in _changes_since(stored_format, settings)
+        if change.key in settings and settings[change.key] == change.now and had.get(change.key) == change.then
+    }

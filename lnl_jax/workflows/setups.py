@@ -22,7 +22,7 @@ def _for_finetuning(setup: Setup, backbone: Path) -> Setup:
     batch_size = min(setup.train.batch_size, 32)
     train = replace(setup.train, epochs=6, batch_size=batch_size, learning_rate=3e-3, backbone_rate=backbone_rate)
     setup = replace(setup, model=ModelConfig(str(backbone)), train=train)
-    return setup.with_options(auto=replace(setup.auto, mixup_alpha=0.2, refine_from=1.0))
+    return setup.with_options(auto=replace(setup.auto, mixup_alpha=0.2))
 
 
 def _for_table(setup: Setup) -> Setup:

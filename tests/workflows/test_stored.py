@@ -15,7 +15,7 @@ from lnl_jax.config import flatten, for_embeddings
 from lnl_jax.data import readers
 from lnl_jax.experiment import presets
 from lnl_jax.loop import earlier_recipes
-from lnl_jax.workflows import review
+from lnl_jax.workflows import review, setups
 
 INPUTS, TRUTH = blobs([40] * 3, features=8)
 SETTINGS = {"model.width": 8, "train.epochs": 20, "train.learning_rate": 0.02}
@@ -88,6 +88,14 @@ def test_an_old_run_of_auto_refines_as_it_began(stored_format, anchor):
     kept = earlier_recipes.old_defaults(stored_format, stored, flatten(presets.get("cifar100_asym40")))
     added_since = {"auto.anchor": 0.0, "auto.follow_habits": False, "auto.least_habit_to_refine": 1.0}
     assert {key: value for key, value in kept.items() if key.startswith("auto.")} == added_since | stored
+
+
+@pytest.mark.parametrize("refine_from", [1.0, 1 / 6])
+def test_an_old_run_of_lnl_train_refines_as_it_began_with_or_without_finetuning(refine_from, backbone):
+    today = flatten(setups.for_own_data(20_000, backbone if refine_from == 1 else None))
+    assert today["auto.refine_from"] == 0.1
+    kept = earlier_recipes.old_defaults(2, today | {"auto.refine_from": refine_from}, today)
+    assert kept == {"auto.refine_from": refine_from}
 
 
 def test_an_old_model_of_a_table_predicts_as_it_did():
