@@ -267,11 +267,13 @@ class Budget(NamedTuple):
         epochs: The epochs of the whole run.
         warmup: How many of them are warm-up.
         from_scratch: Whether the net's representation means nothing until warm-up has trained it.
+        has_backbone: Whether the net learns its features from images, and is not given them as vectors.
     """
 
     epochs: int
     warmup: int
     from_scratch: bool = True
+    has_backbone: bool = False
 
     def split(self, count: int) -> list["Budget"]:
         """Returns equal budgets for `count` stages, or for fewer if a stage would get under two epochs.

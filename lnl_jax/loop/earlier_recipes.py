@@ -54,6 +54,7 @@ CHANGES = [
     Change(2, "auto.label_weight", 2.0, 1.0),
     Change(2, "auto.least_habit_to_refine", 1.0, 1 / 3),
     Change(2, "auto.follow_habits", False, True),
+    Change(2, "auto.refine_with_backbone", False, True),
 ]
 
 

@@ -96,7 +96,8 @@ def _recipe_and_model(setup: Setup, source: Source) -> tuple[Recipe, Classifier]
     is_vectors = len(source.inputs.shape) == 2
     own_networks = list(networks.REGISTERED)
     from_scratch = not is_vectors and setup.model.name in (*networks.FROM_SCRATCH, *own_networks)
-    recipe = methods.recipe(setup.method, setup.train.budget._replace(from_scratch=from_scratch), setup)
+    budget = setup.train.budget._replace(from_scratch=from_scratch, has_backbone=not is_vectors)
+    recipe = methods.recipe(setup.method, budget, setup)
     takes_vectors = setup.model.name in ("mlp", *own_networks)
     require(takes_vectors or not is_vectors, f"{setup.model.name} needs images; embeddings take the mlp")
     return recipe, build_model(setup.model, source.classes, recipe)

@@ -55,6 +55,8 @@ class AutoConfig:
         least_noise_to_refine: Below this estimated noise rate, refining gains on some sets and loses on others.
         least_habit_to_refine: Refining starts at any noise rate if habits cause this share of the wrong labels. A habit
             is a common slip from one class to one label.
+        refine_with_backbone: Whether a net that trains a backbone refines at any noise rate. Its features soon
+            outgrow those that the first targets came from.
         follow_habits: Whether the net's predictions revise the noise matrix for classes with a habit, and the anchor
             for their labels. Either class is then a likely source of the label, so counting it again does little harm.
         refining_mixup_alpha: Mixup's Beta parameter while refining.
@@ -71,6 +73,7 @@ class AutoConfig:
     fewest_to_refine: Count = 10_000
     least_noise_to_refine: Share = 0.45
     least_habit_to_refine: Share = 1 / 3
+    refine_with_backbone: bool = True
     follow_habits: bool = True
     refining_mixup_alpha: Positive = 0.2
     refining_sharpness: Positive = 1.2
@@ -207,7 +210,8 @@ def auto(budget: Budget, config: AutoConfig = AutoConfig(), warmup: GCEConfig = 
         changes = {}
         if not known["noise_matrix"].any():
             changes = noise_model(known["targets"], given)
-            if not is_worth_refining(changes["noise_matrix"], known["wrong"], given, config):
+            outgrows_heads = budget.has_backbone and config.refine_with_backbone
+            if not (outgrows_heads or is_worth_refining(changes["noise_matrix"], known["wrong"], given, config)):
                 return all_rows(labels)
             if config.anchor:
                 changes["cross_fitted"] = known["targets"]

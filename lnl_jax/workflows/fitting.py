@@ -189,15 +189,16 @@ def blueprint_for(
     tabular = has_fixed_targets and _is_tabular(data) and not began_before_0_4
     setup = override(for_own_data(len(data), tuned, tabular=tabular), changes)
     validate(setup)
-    _recipe(setup)
+    _recipe(setup, is_finetuned=finetune)
     for key in sorted(unread(setup) & set(changes)):
         warn(f"{setup.method} does not read {key}, so setting it changes nothing")
     network = Finetuned(setup.augment.crop) if finetune else Head(setup.model.width, setup.model.depth)
     return Blueprint(data, encoder, setup, network, work_format, frozenset(changes))
 
 
-def _recipe(setup: Setup) -> Any:
-    return methods.recipe(setup.method, setup.train.budget._replace(from_scratch=False), setup)
+def _recipe(setup: Setup, *, is_finetuned: bool) -> Any:
+    budget = setup.train.budget._replace(from_scratch=False, has_backbone=is_finetuned)
+    return methods.recipe(setup.method, budget, setup)
 
 
 def _told_the_noise_rate(blueprint: Blueprint, rate: float | None) -> Blueprint:
@@ -257,7 +258,7 @@ def prepare_lesson(
 def train_nets(lesson: Lesson, *, quiet: bool) -> Sequence[Net]:
     """Run the method to its end, without checkpoints."""
     setup = lesson.blueprint.setup
-    recipe = _recipe(setup)
+    recipe = _recipe(setup, is_finetuned=isinstance(lesson.blueprint.network, Finetuned))
     classifier = build_model(setup.model, lesson.source.classes, recipe)
     options: dict[str, Any] = {"augmentation": setup.augment, "seed": setup.seed}
     state = initial_state(recipe, classifier, lesson.source, setup.train, **options)

@@ -67,6 +67,21 @@ def test_auto_learns_a_habit_from_its_net_and_reports_the_rows_that_it_then_chan
     assert memory["subsets"][1].tolist() == slipped.tolist()
 
 
+@pytest.mark.parametrize(
+    ("has_backbone", "is_allowed", "refines"), [(True, True, True), (False, True, False), (True, False, False)]
+)
+def test_in_light_noise_auto_lets_only_a_backbone_overrule_the_heads(has_backbone, is_allowed, refines):
+    given = np.arange(400) % 4
+    believed = np.c_[0.96 * np.eye(4)[given] + 0.01, np.zeros(400)].astype(np.float32)
+    believed[0] = [0.1, 0.9, 0, 0, 0]  # the heads doubt a right label
+    labels = Labels(given, np.zeros(400, bool), 4)
+    config = auto.AutoConfig(fewest_to_refine=1, refine_with_backbone=is_allowed)
+    method = auto.auto(Budget(6, 1, False, has_backbone), config)[-1].method
+    memory = method.init(labels) | auto.beliefs(believed, given)
+    memory |= method.plan(jax.random.key(0), memory, {"logits": 4 * np.eye(4)[given][None]}, labels).memory
+    assert memory["targets"][0].argmax() == (0 if refines else 1)
+
+
 @pytest.mark.parametrize(("first_row", "expected"), [([0.7, 0.3, 0, 0], True), ([0.7, 0.1, 0.1, 0.1], False)])
 def test_auto_refines_in_light_noise_only_if_that_comes_from_habits(first_row, expected):
     matrix = np.vstack([first_row, np.eye(4)[1:]])

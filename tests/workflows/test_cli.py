@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from cleanlab.filter import find_label_issues
 from helpers import blobs, flipped, photo_folder, read_csv, refusal, swatch
 
 import lnl_jax
+from lnl_jax import methods
 from lnl_jax.cli import main
 from lnl_jax.data import readers, tables
 
@@ -124,11 +126,12 @@ def test_a_model_is_self_contained_and_predicts_by_name(project, tmp_path):
     assert grey.p_unknown[0] > 0.5 > alone.p_unknown[0]
 
 
-def test_finetuning_changes_the_backbone_and_predicts(project, tmp_path, flags):
+def test_finetuning_changes_the_backbone_and_predicts(project, tmp_path, flags, monkeypatch):
     from lnl_jax.models import weights
     from lnl_jax.workflows.stored import load_model
 
     folder, truth = project
+    monkeypatch.setattr(methods, "recipe", recipe := Mock(wraps=methods.recipe))
     lnl(
         "train",
         folder / "audit/labels.csv",
@@ -140,6 +143,7 @@ def test_finetuning_changes_the_backbone_and_predicts(project, tmp_path, flags):
         *flags,
     )
     assert json.loads((tmp_path / "m/result.json").read_text())["test_accuracy"] >= 89 / 90  # one label is still wrong
+    assert {call.args[1].has_backbone for call in recipe.call_args_list} == {True}
     model = load_model(tmp_path / "m")
     before = weights.load_variables(model.encoder.folder, weights.architecture(model.encoder.folder))["params"][
         "layernorm"

@@ -87,6 +87,7 @@ def test_an_old_run_of_auto_refines_as_it_began(stored_format, anchor):
     stored = {"auto.refine_from": 1 / 6, "auto.label_weight": 2.0} | anchor
     kept = earlier_recipes.old_defaults(stored_format, stored, flatten(presets.get("cifar100_asym40")))
     added_since = {"auto.anchor": 0.0, "auto.follow_habits": False, "auto.least_habit_to_refine": 1.0}
+    added_since["auto.refine_with_backbone"] = False
     assert {key: value for key, value in kept.items() if key.startswith("auto.")} == added_since | stored
 
 
