@@ -19,7 +19,7 @@ from lnl_jax.posterior.features import sum_by
 from lnl_jax.runtime import progress
 from lnl_jax.workflows import fitting
 from lnl_jax.workflows.fitting import Lesson
-from lnl_jax.workflows.model import Finetuned, Model
+from lnl_jax.workflows.model import Model
 
 FEWEST_TO_TRY_A_NET_ON_COLUMNS = 1000  # with fewer rows, it would take most of the time and seldom get a say
 
@@ -95,7 +95,7 @@ def _name(kind: str, part: Part, lesson: Lesson) -> str:
 def _net_opinion(lesson: Lesson, fold: int, final_nets: Callable[[], Sequence[Net]]) -> np.ndarray:
     """The logits, [H, C], on the units of one fold, of nets that did not learn from it."""
     folds = lesson.folds
-    if isinstance(lesson.blueprint.network, Finetuned):  # too slow to train twice, so it never saw the fold
+    if lesson.blueprint.is_finetuned:  # too slow to train twice, so it never saw the fold
         nets = final_nets()
     else:
         with warnings.catch_warnings(action="ignore", category=DataWarning):  # the final training gives them once

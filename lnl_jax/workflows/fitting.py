@@ -61,6 +61,11 @@ class Blueprint:
         """Whether an earlier release began the run. It then ends as it would have there, with its nets alone."""
         return self.work_format in (1, 2)
 
+    @property
+    def is_finetuned(self) -> bool:
+        """Whether the image backbone is trained too."""
+        return isinstance(self.network, Finetuned)
+
     def tries_learners(self, distinct_rows: int) -> bool:
         """Whether the model may have other members than the nets. A backbone to be tuned is never passed over."""
         can_compare = isinstance(self.network, Head) or distinct_rows >= FEWEST_TO_TRY_A_NET
@@ -189,15 +194,17 @@ def blueprint_for(
     tabular = has_fixed_targets and _is_tabular(data) and not began_before_0_4
     setup = override(for_own_data(len(data), tuned, tabular=tabular), changes)
     validate(setup)
-    _recipe(setup, is_finetuned=finetune)
+    network = Finetuned(setup.augment.crop) if finetune else Head(setup.model.width, setup.model.depth)
+    blueprint = Blueprint(data, encoder, setup, network, work_format, frozenset(changes))
+    _recipe(blueprint)
     for key in sorted(unread(setup) & set(changes)):
         warn(f"{setup.method} does not read {key}, so setting it changes nothing")
-    network = Finetuned(setup.augment.crop) if finetune else Head(setup.model.width, setup.model.depth)
-    return Blueprint(data, encoder, setup, network, work_format, frozenset(changes))
+    return blueprint
 
 
-def _recipe(setup: Setup, *, is_finetuned: bool) -> Any:
-    budget = setup.train.budget._replace(from_scratch=False, has_backbone=is_finetuned)
+def _recipe(blueprint: Blueprint) -> Any:
+    setup = blueprint.setup
+    budget = setup.train.budget._replace(from_scratch=False, has_backbone=blueprint.is_finetuned)
     return methods.recipe(setup.method, budget, setup)
 
 
@@ -244,7 +251,7 @@ def prepare_lesson(
     used = case.evidence.verified != posterior.NO_CLASS
     require(used.any(), "every row was verified as of no class, so there is nothing to learn")
 
-    is_finetuned = isinstance(blueprint.network, Finetuned)
+    is_finetuned = blueprint.is_finetuned
     folds = trial_folds(case.evidence, blueprint.setup.seed, only_one=is_finetuned, spare_verified=needs.clean_labels)
     distinct_rows = len(folds.first_rows)
     if blueprint.began_earlier or (distinct_rows < FEWEST_TO_TRY_A_NET and not blueprint.tries_learners(distinct_rows)):
@@ -258,7 +265,7 @@ def prepare_lesson(
 def train_nets(lesson: Lesson, *, quiet: bool) -> Sequence[Net]:
     """Run the method to its end, without checkpoints."""
     setup = lesson.blueprint.setup
-    recipe = _recipe(setup, is_finetuned=isinstance(lesson.blueprint.network, Finetuned))
+    recipe = _recipe(lesson.blueprint)
     classifier = build_model(setup.model, lesson.source.classes, recipe)
     options: dict[str, Any] = {"augmentation": setup.augment, "seed": setup.seed}
     state = initial_state(recipe, classifier, lesson.source, setup.train, **options)
