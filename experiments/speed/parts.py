@@ -135,7 +135,7 @@ class Parts:
     def outliers(self) -> Table:
         variants = [{"method": "psscl"}, *OUTLIER_PASSES.values()]
         sizes = self._rows(128, 5000), TURNS_FOR_AN_EPOCH * self.flags.epochs
-        runs = self._repeated("outliers", ours.steps_in_turn, "cifar100_asym40", variants, *sizes)
+        runs = self._repeated("outliers", ours.steps_in_turn, "cifar100_sym50", variants, *sizes)
         ratios = np.transpose(runs)[1:]
         lines = [[name, median_and_range(each)] for name, each in zip(OUTLIER_PASSES, ratios, strict=True)]
         title = f"A step of `hambr` over one of `psscl`, in {len(runs)} runs."

@@ -55,6 +55,8 @@ CHANGES = [
     Change(2, "auto.least_habit_to_refine", 1.0, 1 / 3),
     Change(2, "auto.follow_habits", False, True),
     Change(2, "auto.refine_with_backbone", False, True),
+    Change(2, "model.input_size", None, 64, "cifar100_asym40"),
+    Change(2, "dividemix.mixup_alpha", 4.0, 0.1, "cifar100_asym40"),
 ]
 
 

@@ -120,7 +120,8 @@ def test_the_main_config_passes_through_every_phase(tmp_path):
     rows = [json.loads(line) for line in (tmp_path / "run/metrics.jsonl").read_text().splitlines()]
     assert [row["phase"] for row in rows] == ["warm-up", "main", "main"]
     assert min(rows[-1][term] for term in ("labelled", "contrastive", "hambr")) > 0
-    assert result(tmp_path / "run")["config"]["model"]["name"] == "resnet18"
+    model = result(tmp_path / "run")["config"]["model"]
+    assert (model["name"], model["input_size"]) == ("resnet18", 64)
 
 
 def test_a_gradient_inside_the_loss_passes_through_convolutions(tmp_path):

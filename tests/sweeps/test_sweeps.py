@@ -7,11 +7,12 @@ from helpers import COLOURS, blobs, read_csv, refusal
 
 from lnl_jax import InputError, methods, sweeps
 from lnl_jax.base import Phase
-from lnl_jax.config import override, validate
+from lnl_jax.config import deciding, override, validate
 from lnl_jax.experiment import cli as run_cli
 from lnl_jax.experiment import embeddings, presets
 from lnl_jax.experiment.presets import published
 from lnl_jax.methods.supervised import plain_loss, supervised
+from lnl_jax.models.networks import FROM_SCRATCH
 from lnl_jax.sweeps.cli import main
 from lnl_jax.sweeps.entries import parse_entry
 from lnl_jax.sweeps.studies import cli as study_cli
@@ -157,6 +158,19 @@ def test_every_study_names_real_methods_and_settings():
         for entry in study.entries:
             config = override(presets.get(study.configs[0]), parse_entry(entry).settings | study.small)
             assert methods.recipe(config.method, config.train.budget, config)
+
+
+def test_each_row_of_the_study_of_the_recipe_changes_something():
+    study = studies({})["recipe"]
+    start = override(presets.get(study.configs[0]), study.start)
+    runs = {str(deciding(override(start, parse_entry(entry).settings))) for entry in study.entries}
+    assert len(runs) == len(study.entries)
+
+
+def test_networks_that_were_built_for_cifar_get_its_own_size():
+    small_study = override(presets.get("cifar100_asym40"), study_cli.SMALL_ON_IMAGES)
+    from_scratch = [each for each in [*presets.PRESETS.values(), small_study] if each.model.name in FROM_SCRATCH]
+    assert {each.model.input_size for each in from_scratch} == {None}
 
 
 def test_studies_measure_a_run_and_write_their_reports(tmp_path, flags, monkeypatch):

@@ -82,6 +82,16 @@ def test_an_old_run_of_hambr_on_images_keeps_its_larger_pass():
     assert earlier_recipes.old_defaults(1, stored, flatten(on_images)) == {"hambr.share": 0.5}
 
 
+@pytest.mark.parametrize("stored_format", [1, 2])
+def test_an_old_run_of_the_main_config_keeps_its_size_and_its_mixup(stored_format):
+    today = flatten(presets.get("cifar100_asym40"))
+    then = {"model.input_size": None, "dividemix.mixup_alpha": 4.0}
+    assert earlier_recipes.old_defaults(stored_format, today | then, today) == then
+    # A size that its user chose was no default.
+    enlarged = {"dividemix.mixup_alpha": 4.0}
+    assert earlier_recipes.old_defaults(stored_format, today | enlarged, today) == enlarged
+
+
 @pytest.mark.parametrize(("stored_format", "anchor"), [(1, {}), (2, {"auto.anchor": 0.5})])
 def test_an_old_run_of_auto_refines_as_it_began(stored_format, anchor):
     stored = {"auto.refine_from": 1 / 6, "auto.label_weight": 2.0} | anchor

@@ -118,6 +118,9 @@ _DIGITS = RunConfig(
     train=TrainConfig(epochs=30, batch_size=64),
 )
 
+# What HamBR's paper leaves open, as the study `recipe` settled it on held-out rows of `cifar100_asym40`.
+_SETTLED = {"model.input_size": 64, "dividemix.mixup_alpha": 0.1}
+
 PRESETS = {
     config.name: config
     for config in [
@@ -128,7 +131,7 @@ PRESETS = {
         _hambr(10, "asym40", "cifar10_map", 0.0),
         _hambr(100, "sym20", "inclusive", 25.0),
         _hambr(100, "sym50", "inclusive", 150.0),
-        _hambr(100, "asym40", "superclass", 25.0),
+        override(_hambr(100, "asym40", "superclass", 25.0), _SETTLED),
         _hambr(100, "instance40", "instance", 25.0),  # in neither paper
         *(
             _rss_mgm(family, setting)

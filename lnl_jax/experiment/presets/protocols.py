@@ -26,7 +26,7 @@ def _by_classes(base: RunConfig, for_ten: Any, for_hundred: Any) -> Any:
 
 def _from_scratch(base: RunConfig, epochs: int, warmup: int | None = None, **train: Any) -> Changes:
     schedule = _schedule(epochs, warmup or _by_classes(base, 10, 30), **{"weight_decay": 5e-4, **train})
-    return schedule | {"model.name": "preact_resnet18"}
+    return schedule | {"model.name": "preact_resnet18", "model.input_size": None}
 
 
 def _dividemix(base: RunConfig, stages: int = 1) -> Changes:

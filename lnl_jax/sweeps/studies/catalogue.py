@@ -20,6 +20,7 @@ class Study(NamedTuple):
     report: Callable[[Sequence[Cell]], reports.Report]
     small: dict[str, Any]  # the settings for embeddings on a CPU
     measures: Mapping[str, Measure] = {}
+    start: Mapping[str, Any] = {}  # the settings that its rows depart from, where they are not the config's
 
 
 def _variants(method: str, prefix: str, **settings: str) -> list[str]:
@@ -70,7 +71,8 @@ TOGETHER = [
     "rss_mgm+hambr",
     *(f"rss_mgm+{each}" for each in _variants("rss_mgm+hambr", "hambr.", **CONTROLS)),
 ]
-# What HamBR's paper leaves open, each changed alone.
+# What HamBR's paper leaves open, each changed alone. The config holds the two best, so the study starts without them.
+UNSETTLED = {"model.input_size": None, "dividemix.mixup_alpha": 4.0}
 RECIPE = [
     "hambr",
     *_variants(
@@ -97,7 +99,11 @@ def studies(outside: Mapping[str, str]) -> dict[str, Study]:
     return {
         "curves": Study(["hambr", "psscl", "ce"], ["cifar100_asym40"], reports.curves, CIFAR100_ROWS),
         "recipe": Study(
-            RECIPE, ["cifar100_asym40"], lambda cells: reports.differences(cells, _over("hambr", RECIPE)), CIFAR100_ROWS
+            RECIPE,
+            ["cifar100_asym40"],
+            lambda cells: reports.differences(cells, _over("hambr", RECIPE)),
+            CIFAR100_ROWS,
+            start=UNSETTLED,
         ),
         "division": Study(
             DIVISION,

@@ -18,7 +18,13 @@ from lnl_jax.sweeps.leaderboard import accuracy_table
 from lnl_jax.sweeps.studies.catalogue import Study, studies
 from lnl_jax.sweeps.tables import Table
 
-SMALL_ON_IMAGES = {"data.limit": 8000, "model.name": "cnn4", "train.epochs": 12, "train.warmup": 0.4}
+SMALL_ON_IMAGES = {
+    "data.limit": 8000,
+    "model.name": "cnn4",
+    "model.input_size": None,
+    "train.epochs": 12,
+    "train.warmup": 0.4,
+}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -72,7 +78,7 @@ def _main(flags: argparse.Namespace) -> None:
         flags.out,
         seeds=flags.seeds,
         data=flags.data,
-        settings=_size(study, configs[0], flags) | common.settings_of(flags),
+        settings={**study.start, **_size(study, configs[0], flags), **common.settings_of(flags)},
         part=common.part_of(flags),
         measures=study.measures,
     )
